@@ -1,0 +1,15 @@
+"""Off-policy evaluation: what is a policy worth, judging by a log of other decisions?"""
+
+from offeval.data import Dataset
+from offeval.errors import DataError, OffevalError
+from offeval.policies import Policy, as_policy
+from offeval.spaces import Labels
+
+__all__ = [
+    "DataError",
+    "Dataset",
+    "Labels",
+    "OffevalError",
+    "Policy",
+    "as_policy",
+]

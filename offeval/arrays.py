@@ -1,0 +1,32 @@
+"""Names for the kinds of array that pass between the parts, and the few helpers that all of them use."""
+
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.floating[Any]]
+Ints: TypeAlias = NDArray[np.integer[Any]]
+Bools: TypeAlias = NDArray[np.bool_]
+
+Batch: TypeAlias = Any
+"""Observations or actions as users see them: an array with one row each, or a tuple or dict of batches."""
+
+Encoded: TypeAlias = NDArray[Any]
+"""A batch as estimators see it: one matrix, with a code in each categorical column. See `Schema`."""
+
+BLOCK_CELLS = 2**21
+"""Cells in one block of work: small enough for the cache, large enough for fast matrix products."""
+
+
+def slices(rows: int, width: int) -> Iterator[slice]:
+    """Cut `rows` into blocks of about `BLOCK_CELLS` cells, where working on a row takes `width` cells."""
+    size = max(1, BLOCK_CELLS // max(1, width))
+    return (slice(start, min(start + size, rows)) for start in range(0, rows, size))
+
+
+def draw_columns(probs: Floats, rng: np.random.Generator) -> Ints:
+    """One column of each row, drawn in proportion to the row's entries."""
+    cumulative = probs.cumsum(axis=1)
+    return (cumulative[:, :-1] <= rng.random((len(probs), 1)) * cumulative[:, -1:]).sum(axis=1)

@@ -1,0 +1,176 @@
+"""`Dataset`: a checked log, whatever its source."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import ArrayLike
+
+from offeval.arrays import Batch, Bools, Floats
+from offeval.data.encoding import Encoder, encode_episodes, masks_at
+from offeval.data.episodes import Episodes
+from offeval.data.fields import batch_field, flag_field, mask_field, number_field, weight_field
+from offeval.data.origin import Origin, SkippedRows
+from offeval.data.rows import EpisodeIndex, Starts, Transitions
+from offeval.spaces import Schema
+
+NO_SUCCESSOR = "the episode was cut here and its final observation was not stored, so the row leads nowhere"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Dataset:
+    """Logged transitions and start states. Make one with `load`, `collect` or a `from_` method."""
+
+    observation_schema: Schema
+    action_schema: Schema
+    logged: Transitions
+    """Every logged step, also those without a known successor."""
+    starts: Starts
+    episodes: EpisodeIndex | None
+    """None for loose tuples."""
+    origin: Origin
+    is_action_space_inferred: bool
+
+    @staticmethod
+    def from_episodes(episodes: Episodes, initial_observations: Any = None) -> "Dataset":
+        """The way in for every reader. `initial_observations` replaces the episodes' own first observations."""
+        encoder, rows, starts, index = encode_episodes(episodes, initial_observations)
+        origin = encoder.origin
+        if index.lacks_successor.any():
+            unusable = SkippedRows(NO_SUCCESSOR, origin.row_numbers(index.last_rows[index.lacks_successor]))
+            origin = replace(origin, skipped=(*origin.skipped, unusable))
+        is_inferred = episodes.action_space is None
+        return Dataset(encoder.observations, encoder.actions, rows, starts, index, origin, is_inferred)
+
+    @staticmethod
+    def from_arrays(
+        *,
+        observations: Any,
+        actions: Any,
+        rewards: ArrayLike,
+        next_observations: Any = None,
+        terminated: ArrayLike | None = None,
+        truncated: ArrayLike | None = None,
+        episode_ids: ArrayLike | None = None,
+        action_probs: ArrayLike | None = None,
+        action_masks: ArrayLike | None = None,
+        initial_observations: Any = None,
+        observation_space: spaces.Space[Any] | None = None,
+        action_space: spaces.Space[Any] | None = None,
+    ) -> "Dataset":
+        """Rows in episode order. An episode ends at a flag, at a change of id, and at the last row."""
+        episodes = Episodes.from_rows(
+            observations=observations,
+            actions=actions,
+            rewards=rewards,
+            next_observations=next_observations,
+            terminated=terminated,
+            truncated=truncated,
+            episode_ids=episode_ids,
+            action_probs=action_probs,
+            action_masks=action_masks,
+            observation_space=observation_space,
+            action_space=action_space,
+        )
+        return Dataset.from_episodes(episodes, initial_observations)
+
+    @staticmethod
+    def from_transitions(
+        *,
+        observations: Any,
+        actions: Any,
+        rewards: ArrayLike,
+        next_observations: Any,
+        terminated: ArrayLike,
+        initial_observations: Any,
+        weights: ArrayLike | None = None,
+        initial_weights: ArrayLike | None = None,
+        action_probs: ArrayLike | None = None,
+        action_masks: ArrayLike | None = None,
+        next_action_masks: ArrayLike | None = None,
+        observation_space: spaces.Space[Any] | None = None,
+        action_space: spaces.Space[Any] | None = None,
+    ) -> "Dataset":
+        """Independent (s, a, r, s′) tuples in any order, with the start states apart. Weights need not sum to 1."""
+        origin = Origin()
+        rows = len(number_field(rewards, "rewards", None, origin))
+        if not rows:
+            raise origin.error("the log holds no rows.")
+        current = batch_field(observations, "observations", rows, observation_space, origin)
+        following = batch_field(next_observations, "next_observations", rows, observation_space, origin)
+        initial = batch_field(initial_observations, "initial_observations", None, observation_space, origin)
+        taken = batch_field(actions, "actions", rows, action_space, origin)
+        encoder = Encoder.for_log([current, following, initial], taken, observation_space, action_space, origin)
+        logged = encoder.transitions(
+            states=encoder.states(current, "observations"),
+            actions=taken,
+            rewards=rewards,
+            next_states=encoder.states(following, "next_observations"),
+            terminated=flag_field(terminated, "terminated", rows, origin),
+            weights=weight_field(weights, "weights", rows, origin),
+            episodes=np.arange(rows),
+            action_probs=action_probs,
+            action_masks=action_masks,
+        )
+        next_masks = mask_field(next_action_masks, "next_action_masks", rows, encoder.actions, origin)
+        logged = replace(logged, next_masks=masks_at(logged.next_states, logged) if next_masks is None else next_masks)
+        starts = encoder.starts_apart(initial, initial_weights, logged)
+        return Dataset(
+            encoder.observations, encoder.actions, logged, starts, None, encoder.origin, action_space is None
+        )
+
+    @cached_property
+    def transitions(self) -> Transitions:
+        """The logged steps whose successor is known."""
+        if self.episodes is None or not self.episodes.lacks_successor.any():
+            return self.logged
+        is_known = np.ones(len(self.logged), bool)
+        is_known[self.episodes.last_rows[self.episodes.lacks_successor]] = False
+        return self.logged[is_known]
+
+    def __len__(self) -> int:
+        return len(self.transitions)
+
+    def __repr__(self) -> str:
+        units = "loose" if self.episodes is None else f"in {len(self.episodes):,} episodes"
+        return f"Dataset({len(self):,} transitions {units}, {self.observation_space}, {self.action_space})"
+
+    @property
+    def observation_space(self) -> spaces.Space[Any]:
+        return self.observation_schema.space
+
+    @property
+    def action_space(self) -> spaces.Space[Any]:
+        return self.action_schema.space
+
+    @property
+    def observations(self) -> Batch:
+        return self.observation_schema.decode(self.transitions.states)
+
+    @property
+    def actions(self) -> Batch:
+        return self.action_schema.decode(self.transitions.actions)
+
+    @property
+    def rewards(self) -> Floats:
+        return self.transitions.rewards
+
+    @property
+    def next_observations(self) -> Batch:
+        return self.observation_schema.decode(self.transitions.next_states)
+
+    @property
+    def terminated(self) -> Bools:
+        return self.transitions.terminated
+
+    @property
+    def initial_observations(self) -> Batch:
+        return self.observation_schema.decode(self.starts.states)
+
+    def episode_returns(self, gamma: float = 1.0) -> Floats:
+        """The sum of each episode's logged rewards, discounted by `gamma`."""
+        if self.episodes is None:
+            raise self.origin.error("loose tuples have no episodes, and so no returns.")
+        return np.add.reduceat(self.logged.rewards * gamma**self.episodes.steps, self.episodes.first_rows)

@@ -1,0 +1,62 @@
+"""Where rows came from, so that an error can name the file, the row and the column."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from offeval.arrays import Ints
+from offeval.errors import DataError
+from offeval.spaces import CellError, Schema
+
+
+@dataclass(frozen=True, eq=False)
+class SkippedRows:
+    """Rows of the source that estimators cannot use, and why."""
+
+    reason: str
+    rows: Ints
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """What a reader knows about its source, beyond the values."""
+
+    name: str = ""
+    rows: Ints | None = None
+    """For each step its row number in the source; by default its place, from 0."""
+    columns: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """For a field such as "observations", the source's name for each of its encoded columns."""
+    assumptions: tuple[str, ...] = ()
+    """Sentences that say what the reader had to assume."""
+    skipped: tuple[SkippedRows, ...] = ()
+
+    def row_numbers(self, steps: Any) -> Ints:
+        return np.asarray(steps) if self.rows is None else self.rows[steps]
+
+    def error(self, problem: str, step: int | None = None, column: str | None = None) -> DataError:
+        place = [
+            self.name,
+            "" if step is None else f"row {self.row_numbers(step)}",
+            "" if column is None else f"column {column}",
+        ]
+        prefix = ", ".join(filter(None, place))
+        return DataError(f"{prefix}: {problem}" if prefix else problem)
+
+    def column_name(self, name: str, column: int = 0, schema: Schema | None = None) -> str:
+        if name in self.columns:
+            return self.columns[name][min(column, len(self.columns[name]) - 1)]
+        return name + (schema.column_names[column] if schema else "")
+
+    @contextmanager
+    def naming(self, name: str, schema: Schema | None = None, steps: Ints | None = None) -> Iterator[None]:
+        """Restate errors about the field `name` in the source's terms. `steps` maps the batch's rows to steps."""
+        try:
+            yield
+        except CellError as error:
+            step = error.row if steps is None else int(steps[error.row])
+            raise self.error(error.problem, step, self.column_name(name, error.column, schema)) from None
+        except DataError as error:
+            raise self.error(str(error), column=self.column_name(name)) from None

@@ -1,0 +1,194 @@
+"""The `Policy` interface, and the policies that users make from a function or a table."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import ArrayLike
+
+from offeval.arrays import Batch, Encoded, Floats, draw_columns
+from offeval.errors import DataError, PolicyError
+from offeval.policies.answers import checked_probs, encode_actions, fit_probs_to_space
+from offeval.policies.weighted import WeightedActions
+from offeval.spaces import Schema, as_batch, batch_length, take
+
+
+@dataclass(frozen=True, eq=False)
+class Policy(ABC):
+    """A rule that picks an action from the current observation, possibly at random.
+
+    A subclass is a frozen dataclass that implements `sample`, and `probs` or `log_prob` where it can.
+    """
+
+    observation_schema: Schema | None = field(default=None, kw_only=True, repr=False)
+    action_schema: Schema | None = field(default=None, kw_only=True, repr=False)
+
+    is_known_everywhere: ClassVar[bool] = True
+    """False where the policy is given only at logged observations, so that a model cannot roll it out."""
+
+    @staticmethod
+    def from_probs(function: Callable[[Batch], ArrayLike]) -> "Policy":
+        """`function` maps n observations to (n, actions) probabilities, in the action space's order."""
+        return ProbsPolicy(function)
+
+    @staticmethod
+    def from_sampler(
+        function: Callable[[Batch, np.random.Generator], Batch],
+        log_prob: Callable[[Batch, Batch], ArrayLike] | None = None,
+    ) -> "Policy":
+        """`function` maps n observations and a generator to n actions. Only importance sampling needs `log_prob`."""
+        return SamplerPolicy(function, log_prob)
+
+    @staticmethod
+    def from_function(function: Callable[[Batch], Batch]) -> "Policy":
+        """`function` maps n observations to n actions, always the same ones."""
+        return FunctionPolicy(function)
+
+    @staticmethod
+    def from_table(probs: ArrayLike) -> "Policy":
+        """`probs` has one row for each state and one column for each action."""
+        return TablePolicy(checked_probs(probs))
+
+    def on(self, observation_space: spaces.Space[Any], action_space: spaces.Space[Any]) -> Self:
+        """This policy, told which spaces it acts in. `evaluate` and `collect` do this for you."""
+        return replace(self, observation_schema=Schema(observation_space), action_schema=Schema(action_space))
+
+    @abstractmethod
+    def sample(self, observations: Batch, rng: np.random.Generator) -> Batch:
+        """One action for each observation."""
+
+    def probs(self, observations: Batch) -> Floats:
+        """(n, actions): the probability of each action of a finite space, in the space's order."""
+        raise PolicyError("This policy gives samples but no probabilities. Make it with Policy.from_probs.")
+
+    def log_prob(self, observations: Batch, actions: Batch) -> Floats:
+        """The log of each action's probability, or of its density where actions are continuous."""
+        if self.action_schema is not None and not self.action_schema.is_finite:
+            raise PolicyError("This policy gives no density. Pass log_prob= to Policy.from_sampler.")
+        probs = self.probs(observations)
+        schema = self.action_schema or Schema(spaces.Discrete(probs.shape[1]))
+        with np.errstate(divide="ignore"):
+            return np.log(probs[np.arange(len(probs)), schema.indices(schema.encode(actions))])
+
+    def weighted_actions(self, states: Encoded, rng: np.random.Generator, samples: int) -> WeightedActions:
+        """The estimators' view, of a policy that knows its spaces: exact where it can be, else `samples` draws."""
+        observations = take(self._decode(states), np.arange(len(states)).repeat(samples))
+        drawn = encode_actions(self.sample(observations, rng), self._actions, len(states) * samples)
+        choices = WeightedActions(drawn.reshape(len(states), samples, -1), np.full((len(states), samples), 1 / samples))
+        if self._actions.is_finite and self._actions.size <= samples:
+            return WeightedActions.over_all(self._actions, choices.probs(self._actions))
+        return choices
+
+    @property
+    def _actions(self) -> Schema:
+        if self.action_schema is None:
+            raise PolicyError("This policy does not know its spaces. Call policy.on(observation_space, action_space).")
+        return self.action_schema
+
+    def _decode(self, states: Encoded) -> Batch:
+        assert self.observation_schema is not None
+        return self.observation_schema.decode(states)
+
+    def _as_batch(self, observations: Any) -> Batch:
+        return as_batch(observations, self.observation_schema and self.observation_schema.space)
+
+
+@dataclass(frozen=True, eq=False)
+class FinitePolicy(Policy):
+    """A policy that gives the probability of every action. A subclass implements `raw_probs`."""
+
+    @abstractmethod
+    def raw_probs(self, observations: Batch) -> ArrayLike:
+        """(n, actions), not yet checked."""
+
+    def probs(self, observations: Batch) -> Floats:
+        batch = self._as_batch(observations)
+        probs = checked_probs(self.raw_probs(batch), batch_length(batch))
+        return probs if self.action_schema is None else fit_probs_to_space(probs, self.action_schema)
+
+    def sample(self, observations: Batch, rng: np.random.Generator) -> Batch:
+        indices = draw_columns(self.probs(observations), rng)
+        return indices if self.action_schema is None else self._actions.decode(self._actions.members(indices))
+
+    def weighted_actions(self, states: Encoded, rng: np.random.Generator, samples: int) -> WeightedActions:
+        probs = self.probs(self._decode(states))
+        return WeightedActions.over_all(self._actions, probs)
+
+
+@dataclass(frozen=True, eq=False)
+class DeterministicPolicy(Policy):
+    """A policy with one action for each observation. A subclass implements `act`."""
+
+    @abstractmethod
+    def act(self, observations: Batch) -> Batch:
+        """One action for each observation."""
+
+    def sample(self, observations: Batch, rng: np.random.Generator) -> Batch:
+        return self.act(self._as_batch(observations))
+
+    def probs(self, observations: Batch) -> Floats:
+        if not self._actions.is_finite:
+            raise PolicyError("A policy with continuous actions has no table of probabilities. Call sample.")
+        return self._certain(self._as_batch(observations)).probs(self._actions)
+
+    def weighted_actions(self, states: Encoded, rng: np.random.Generator, samples: int) -> WeightedActions:
+        return self._certain(self._decode(states))
+
+    def _certain(self, observations: Batch) -> WeightedActions:
+        actions = encode_actions(self.act(observations), self._actions, batch_length(observations))
+        return WeightedActions.certain(actions)
+
+
+@dataclass(frozen=True, eq=False)
+class ProbsPolicy(FinitePolicy):
+    function: Callable[[Batch], ArrayLike]
+
+    def raw_probs(self, observations: Batch) -> ArrayLike:
+        return self.function(observations)
+
+
+@dataclass(frozen=True, eq=False)
+class FunctionPolicy(DeterministicPolicy):
+    function: Callable[[Batch], Batch]
+
+    def act(self, observations: Batch) -> Batch:
+        return self.function(observations)
+
+
+@dataclass(frozen=True, eq=False)
+class SamplerPolicy(Policy):
+    function: Callable[[Batch, np.random.Generator], Batch]
+    log_density: Callable[[Batch, Batch], ArrayLike] | None = None
+
+    def sample(self, observations: Batch, rng: np.random.Generator) -> Batch:
+        return self.function(self._as_batch(observations), rng)
+
+    def log_prob(self, observations: Batch, actions: Batch) -> Floats:
+        if self.log_density is None:
+            raise PolicyError("This policy gives samples only. Pass log_prob= to Policy.from_sampler.")
+        batch = self._as_batch(observations)
+        values = np.ravel(self.log_density(batch, actions)).astype(float)
+        if len(values) != batch_length(batch) or not (values < np.inf).all():
+            raise PolicyError("log_prob must give one number for each observation, and neither NaN nor +inf.")
+        return values
+
+
+@dataclass(frozen=True, eq=False)
+class TablePolicy(FinitePolicy):
+    """Rows follow the order of the observation space; where their number differs, state i takes row i."""
+
+    table: Floats
+
+    def raw_probs(self, observations: Batch) -> ArrayLike:
+        schema = self.observation_schema
+        if schema is None or not schema.is_finite or schema.size != len(self.table):
+            schema = Schema(spaces.Discrete(len(self.table)))
+        try:
+            return self.table[schema.indices(schema.encode(observations))]
+        except DataError as error:
+            raise PolicyError(
+                f"The policy's table has {len(self.table)} rows, which do not cover the observations ({error})"
+            ) from error
