@@ -4,8 +4,10 @@ from offeval.data import Dataset
 from offeval.errors import DataError, OffevalError
 from offeval.policies import Policy, as_policy
 from offeval.spaces import Labels
+from offeval.truth import MDP
 
 __all__ = [
+    "MDP",
     "DataError",
     "Dataset",
     "Labels",

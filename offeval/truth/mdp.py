@@ -1,0 +1,227 @@
+"""`MDP`: a finite problem whose rules are known, with its exact values and logs drawn from it."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from offeval.arrays import Floats, Ints, draw_columns
+from offeval.data import Dataset
+from offeval.data.episodes import Episodes
+from offeval.errors import PolicyError
+from offeval.policies import Policy
+from offeval.policies.answers import checked_probs
+from offeval.truth.bellman import Bellman
+from offeval.truth.checks import as_distribution, check_count, check_gamma
+from offeval.truth.outcomes import Outcomes
+
+PolicyOrTable: TypeAlias = Policy | ArrayLike
+
+
+@dataclass(frozen=True, eq=False)
+class MDP:
+    """Make one with `from_env` or `from_arrays`. Every table, given or returned, is (states, actions).
+
+    As everywhere in offeval, a time limit is not an ending: only `horizon` cuts a return short.
+    """
+
+    outcomes: Outcomes
+    start: Floats
+    observation_space: spaces.Discrete
+    action_space: spaces.Discrete
+
+    @staticmethod
+    def from_env(env: gymnasium.Env[Any, Any]) -> "MDP":
+        """For an env with `P` and `initial_state_distrib`, such as FrozenLake, Taxi and those of `offeval_envs`."""
+        outcomes = Outcomes.from_env(env)
+        base: Any = env.unwrapped
+        start = as_distribution(base.initial_state_distrib, (int(base.observation_space.n),), "initial_state_distrib")
+        return MDP(outcomes, start, base.observation_space, base.action_space)
+
+    @staticmethod
+    def from_arrays(transitions: ArrayLike, rewards: ArrayLike, start: ArrayLike, terminated: ArrayLike = 0) -> "MDP":
+        """`transitions` is (states, actions, states), with rows that sum to 1, and `start` is (states,).
+
+        `rewards` and `terminated`, a flag or a probability, are each a number, a table or shaped as `transitions`.
+        """
+        outcomes = Outcomes.from_arrays(transitions, rewards, terminated)
+        states, actions, _ = np.shape(transitions)
+        start = as_distribution(start, (states,), "start")
+        return MDP(outcomes, start, spaces.Discrete(states), spaces.Discrete(actions))
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return int(self.observation_space.n), int(self.action_space.n)
+
+    @property
+    def pairs(self) -> tuple[Ints, Ints]:
+        """The observation and action of each cell of a table: `estimate.q(*mdp.pairs).reshape(mdp.shape)`."""
+        return self._labels(np.arange(np.prod(self.shape)))
+
+    @cached_property
+    def mean_rewards(self) -> Floats:
+        return self._mean(self.outcomes.rewards)
+
+    def table(self, policy: PolicyOrTable) -> Floats:
+        """The policy's probability of each action in each state."""
+        if isinstance(policy, Policy):
+            observations = self.observation_space.start + np.arange(self.shape[0])
+            policy = policy.on(self.observation_space, self.action_space).probs(observations)
+        table = checked_probs(policy)
+        if table.shape != self.shape:
+            raise PolicyError(f"The policy's table has shape {table.shape}, but this MDP needs {self.shape}.")
+        return table
+
+    def bellman(self, policy: PolicyOrTable, gamma: float) -> Bellman:
+        """The policy's Bellman equations, to solve for other rewards or other starts."""
+        check_gamma(gamma)
+        return Bellman(self._continuation, self._mean(self.outcomes.terminated) > 0, self.table(policy), gamma)
+
+    def value(self, policy: PolicyOrTable, gamma: float, horizon: int | None = None) -> float:
+        """The expected discounted return from the start distribution, or that of the first `horizon` steps."""
+        return float((self._visits(policy, gamma, horizon) * self.mean_rewards).sum())
+
+    def q(self, policy: PolicyOrTable, gamma: float, horizon: int | None = None) -> Floats:
+        """The expected return from each pair. At γ = 1 it is NaN where the episode may never end."""
+        bellman = self.bellman(policy, gamma)
+        if horizon is None:
+            return bellman.returns(self.mean_rewards)
+        check_count(horizon, "horizon")
+        q = np.zeros(self.shape)
+        for _ in range(horizon):
+            q = self.mean_rewards + bellman.ahead(q)
+        return q
+
+    def occupancy(self, policy: PolicyOrTable, gamma: float) -> Floats:
+        """(1 − γ) Σ γᵗ Pr(sₜ, aₜ), which sums to less than 1 where episodes end. At γ = 1, the expected visits."""
+        return (1 - gamma if gamma < 1 else 1) * self._visits(policy, gamma, None)
+
+    def w(self, policy: PolicyOrTable, log_distribution: ArrayLike, gamma: float) -> Floats:
+        """The occupancy over the log's distribution: infinite where the policy goes and the log does not."""
+        log = as_distribution(log_distribution, self.shape, "log_distribution")
+        return density_ratio(self.occupancy(policy, gamma), log)
+
+    def optimal_policy(self, gamma: float) -> Floats:
+        """A best policy's table, by policy iteration. It stays uniform in states where the action never matters."""
+        table = np.full(self.shape, 1 / self.shape[1])
+        while True:
+            self._visits(table, gamma, None)  # raises where, at γ = 1, the better policy never ends
+            q = self.q(table, gamma)
+            q[np.isnan(q)] = 0  # what is left of the endless pairs cannot be reached
+            # Changing only for a real gain keeps ties, and rounding, from leading into a loop.
+            gains = q.max(axis=1) - (table * q).sum(axis=1) > 1e-12 * np.abs(q).max()
+            if not gains.any():
+                return table
+            table[gains] = np.eye(self.shape[1])[q[gains].argmax(axis=1)]
+
+    def log_distribution(self, behavior: PolicyOrTable, max_steps: int) -> Floats:
+        """The share of each pair in an endless supply of episodes from `sample_log`."""
+        visits = self._visits(behavior, 1, max_steps)
+        return visits / visits.sum()
+
+    def exact_log(self, distribution: ArrayLike) -> Dataset:
+        """Weighted tuples whose means are the exact expectations under a distribution of pairs: a log with no noise."""
+        weights = as_distribution(distribution, self.shape, "distribution").ravel()[self.outcomes.pairs]
+        rows, starts = np.flatnonzero(weights), np.flatnonzero(self.start)
+        return self._tuples(rows, starts, (weights * self.outcomes.probs)[rows], self.start[starts])
+
+    def sample_rows(self, distribution: ArrayLike, rows: int, seed: int, starts: int | None = None) -> Dataset:
+        """Independent tuples whose pairs follow `distribution`, and `starts` start states (by default as many)."""
+        starts = rows if starts is None else starts
+        check_count(rows, "rows")
+        check_count(starts, "starts")
+        shares, rng = as_distribution(distribution, self.shape, "distribution").ravel(), np.random.default_rng(seed)
+        drawn = self.outcomes.draw(rng.choice(len(shares), rows, p=shares), rng)
+        return self._tuples(drawn, rng.choice(len(self.start), starts, p=self.start))
+
+    def sample_log(self, behavior: PolicyOrTable, episodes: int, max_steps: int, seed: int) -> Dataset:
+        """Episodes of the behaviour, with its probabilities, each cut after `max_steps` steps."""
+        check_count(episodes, "episodes")
+        check_count(max_steps, "max_steps")
+        table = self.table(behavior)
+        steps, lengths = self._roll_out(table, episodes, max_steps, np.random.default_rng(seed))
+        observations, actions = self._labels(steps.pairs)
+        last = steps[lengths.cumsum() - 1]
+        return Dataset.from_episodes(
+            Episodes(
+                observations=observations,
+                actions=actions,
+                rewards=steps.rewards,
+                lengths=lengths,
+                terminated=last.terminated,
+                has_final=np.ones(episodes, bool),
+                final_observations=self.observation_space.start + last.next_states,
+                action_probs=table.ravel()[steps.pairs],
+                observation_space=self.observation_space,
+                action_space=self.action_space,
+            )
+        )
+
+    def _roll_out(
+        self, table: Floats, episodes: int, max_steps: int, rng: np.random.Generator
+    ) -> tuple[Outcomes, Ints]:
+        """Run all episodes side by side. Gives their steps, laid end to end, and their lengths."""
+        running, states = np.arange(episodes), rng.choice(len(self.start), episodes, p=self.start)
+        owners, drawn = [], []
+        for _ in range(max_steps):
+            rows = self.outcomes.draw(states * self.shape[1] + draw_columns(table[states], rng), rng)
+            owners.append(running)
+            drawn.append(rows)
+            goes_on = ~self.outcomes.terminated[rows]
+            running, states = running[goes_on], self.outcomes.next_states[rows[goes_on]]
+            if not len(running):
+                break
+        owner = np.concatenate(owners)
+        return self.outcomes[np.concatenate(drawn)[owner.argsort(kind="stable")]], np.bincount(owner)
+
+    def _tuples(
+        self, rows: Ints, starts: Ints, weights: Floats | None = None, start_weights: Floats | None = None
+    ) -> Dataset:
+        steps = self.outcomes[rows]
+        observations, actions = self._labels(steps.pairs)
+        return Dataset.from_transitions(
+            observations=observations,
+            actions=actions,
+            rewards=steps.rewards,
+            next_observations=self.observation_space.start + steps.next_states,
+            terminated=steps.terminated,
+            weights=weights,
+            initial_observations=self.observation_space.start + starts,
+            initial_weights=start_weights,
+            observation_space=self.observation_space,
+            action_space=self.action_space,
+        )
+
+    def _visits(self, policy: PolicyOrTable, gamma: float, horizon: int | None) -> Floats:
+        bellman = self.bellman(policy, gamma)
+        mass = self.start[:, None] * bellman.policy
+        if horizon is None:
+            return bellman.visits(mass)
+        check_count(horizon, "horizon")
+        visits = np.zeros(self.shape)
+        for _ in range(horizon):
+            visits = mass + bellman.forward(visits)
+        return visits
+
+    def _labels(self, pairs: Ints) -> tuple[Ints, Ints]:
+        states, actions = np.divmod(pairs, self.shape[1])
+        return self.observation_space.start + states, self.action_space.start + actions
+
+    def _mean(self, values: ArrayLike) -> Floats:
+        return np.bincount(self.outcomes.pairs, self.outcomes.probs * values).reshape(self.shape)
+
+    @cached_property
+    def _continuation(self) -> sparse.csr_array:
+        going_on, (states, actions) = self.outcomes[~self.outcomes.terminated], self.shape
+        return sparse.csr_array((going_on.probs, (going_on.pairs, going_on.next_states)), (states * actions, states))
+
+
+def density_ratio(mass: Floats, base: Floats) -> Floats:
+    """mass / base, where 0 / 0 is 0 and any other division by 0 is infinite."""
+    with np.errstate(divide="ignore"):
+        return np.divide(mass, base, out=np.zeros(np.broadcast(mass, base).shape), where=mass != 0)
