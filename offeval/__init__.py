@@ -1,6 +1,6 @@
 """Off-policy evaluation: what is a policy worth, judging by a log of other decisions?"""
 
-from offeval.data import Dataset
+from offeval.data import Dataset, collect
 from offeval.errors import DataError, OffevalError
 from offeval.policies import Policy, as_policy
 from offeval.spaces import Labels
@@ -14,4 +14,5 @@ __all__ = [
     "OffevalError",
     "Policy",
     "as_policy",
+    "collect",
 ]

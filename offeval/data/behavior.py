@@ -1,0 +1,93 @@
+"""A behaviour policy at work in an env: it draws actions, and knows how likely they were."""
+
+from bisect import bisect_right
+from collections.abc import Callable
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from offeval.arrays import Batch, Bools, Floats, draw_columns, slices
+from offeval.errors import PolicyError
+from offeval.policies import FinitePolicy, Policy
+from offeval.policies.answers import encode_actions
+from offeval.spaces import Labels, Schema, as_batch, batch_length, take
+
+
+def copier(space: spaces.Space[Any], is_batch: bool = False) -> Callable[[Any], Any]:
+    """The quickest way to keep a member of the space, or a batch, safe from an env that reuses its buffers."""
+    if isinstance(space, spaces.Discrete) and not is_batch:
+        return int
+    return deepcopy if isinstance(space, spaces.Dict | spaces.Tuple) else np.array
+
+
+class Behavior:
+    """`draw` serves a vector env and `draw_one` a single env; each also returns probabilities, where they are free."""
+
+    def __init__(
+        self,
+        policy: Policy,
+        observation_space: spaces.Space[Any],
+        action_space: spaces.Space[Any],
+        rng: np.random.Generator,
+        obeys_masks: bool = False,
+    ) -> None:
+        self.policy = policy.on(observation_space, action_space)
+        self.observations, self.actions = Schema(observation_space), Schema(action_space)
+        self.rng, self.obeys_masks = rng, obeys_masks
+        self._is_listed = self.actions.is_finite and (obeys_masks or isinstance(policy, FinitePolicy))
+        self._members = self.actions.decode(self.actions.members()) if self._is_listed else None
+        self._is_tabular = self._is_listed and not obeys_masks and isinstance(observation_space, spaces.Discrete)
+        self._rows: dict[int, tuple[list[float], list[float]]] = {}
+
+    def draw(self, observations: Batch, masks: Bools | None) -> tuple[Batch, Floats | None]:
+        if not self._is_listed:
+            return self._in_env_form(self.policy.sample(observations, self.rng), batch_length(observations)), None
+        probs = self.policy.probs(observations)
+        if self.obeys_masks and masks is not None:
+            probs = _restricted(probs, masks)
+        indices = draw_columns(probs, self.rng)
+        return take(self._members, indices), probs[np.arange(len(probs)), indices]
+
+    def draw_one(self, observation: Any, mask: Bools | None) -> tuple[Any, float | None]:
+        if self._is_tabular:
+            index, prob = self._draw_from_table(int(observation))
+            return self._single(self._members, index), prob
+        batch = as_batch([observation], self.observations.space)
+        actions, probs = self.draw(batch, None if mask is None else mask[None])
+        return self._single(actions, 0), None if probs is None else probs[0]
+
+    def probs_of(self, observations: Batch, actions: Batch) -> Floats:
+        """The probability or density of each action. A policy that has none raises `PolicyError`."""
+        blocks = slices(batch_length(actions), max(self.observations.width, 256))
+        log_probs = [self.policy.log_prob(take(observations, rows), take(actions, rows)) for rows in blocks]
+        return np.exp(np.concatenate(log_probs))
+
+    def _draw_from_table(self, state: int) -> tuple[int, float]:
+        """Asking the policy costs many steps of a small env, so each state is asked about once."""
+        if state not in self._rows:
+            probs = self.policy.probs(np.array([state]))[0]
+            self._rows[state] = probs.tolist(), probs.cumsum().tolist()
+        row, cumulative = self._rows[state]
+        index = bisect_right(cumulative, self.rng.random() * cumulative[-1], hi=len(row) - 1)
+        return index, row[index]
+
+    def _in_env_form(self, actions: Batch, rows: int) -> Batch:
+        space, is_plain = self.actions.space, isinstance(actions, np.ndarray)
+        if is_plain and isinstance(space, spaces.Box) and actions.shape == (rows, *space.shape):
+            return actions.astype(space.dtype)
+        return self.actions.decode(encode_actions(actions, self.actions, rows))
+
+    def _single(self, actions: Batch, row: int) -> Any:
+        is_scalar = isinstance(self.actions.space, spaces.Discrete | Labels)
+        return actions.item(row) if is_scalar else take(actions, row)
+
+
+def _restricted(probs: Floats, masks: Bools) -> Floats:
+    kept = probs * masks.reshape(probs.shape)
+    totals = kept.sum(axis=1, keepdims=True)
+    # Where nothing is allowed the episode is over, and a vector env ignores the action.
+    if ((totals[:, 0] == 0) & masks.reshape(probs.shape).any(axis=1)).any():
+        raise PolicyError("The behaviour gives probability 0 to every action that the env's mask allows.")
+    return np.divide(kept, totals, out=probs.copy(), where=totals > 0)

@@ -1,0 +1,105 @@
+"""`collect`: run a behaviour policy in a Gymnasium env, and keep what happens as a `Dataset`."""
+
+from dataclasses import replace
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium.vector import VectorEnv
+
+from offeval.data.behavior import Behavior, copier
+from offeval.data.dataset import Dataset
+from offeval.data.env_masks import masks_by_row, without_ignored_masks
+from offeval.data.episodes import Episodes
+from offeval.data.origin import Origin
+from offeval.data.vector_run import VectorRun
+from offeval.errors import PolicyError, SettingError
+from offeval.policies import as_policy
+from offeval.spaces import as_batch
+
+ENDLESS = 250_000
+"""Without `max_steps`, an episode of this many steps is taken as a sign that the env never ends."""
+
+
+def collect(
+    env: gymnasium.Env[Any, Any] | VectorEnv[Any, Any, Any],
+    behavior: Any,
+    *,
+    episodes: int,
+    seed: int = 0,
+    max_steps: int | None = None,
+    obey_masks: bool = False,
+) -> Dataset:
+    """Log `episodes` whole episodes of `behavior`, with its probabilities where it has them.
+
+    `max_steps` cuts each episode at that length. Masks in `info["action_mask"]` are logged if the behaviour keeps
+    to them; `obey_masks` makes it do so, by sharing the probability of forbidden actions among the rest.
+    """
+    for name, value in {"episodes": episodes, "max_steps": 1 if max_steps is None else max_steps}.items():
+        if not isinstance(value, int | np.integer) or value < 1:
+            raise SettingError(f"{name} must be a whole number of 1 or more, not {value!r}.")
+    if isinstance(env, VectorEnv):
+        spaces = env.single_observation_space, env.single_action_space
+    elif isinstance(env, gymnasium.Env):
+        spaces = env.observation_space, env.action_space
+    else:
+        raise SettingError(f"collect needs a Gymnasium Env or VectorEnv, not a {type(env).__name__}.")
+    # Envs seed themselves with `seed`, `seed + 1` and so on. The same stream here would tie actions to their noise.
+    rng = np.random.default_rng(seed).spawn(1)[0]
+    actor = Behavior(as_policy(behavior), *spaces, rng, obey_masks)
+    limit = _Limit(max_steps)
+    if isinstance(env, VectorEnv):
+        log = VectorRun(env, actor, episodes, limit.steps, limit.on_cut).run(int(seed))
+    else:
+        log = _run_single(env, actor, episodes, limit, int(seed))
+    log = replace(log, observation_space=spaces[0], action_space=spaces[1])
+    if log.action_probs is None:
+        try:
+            log = replace(log, action_probs=actor.probs_of(log.observations, log.actions))
+        except PolicyError as error:
+            log = replace(log, origin=Origin(assumptions=(f"No behaviour probabilities were logged. {error}",)))
+    return Dataset.from_episodes(without_ignored_masks(log))
+
+
+class _Limit:
+    def __init__(self, max_steps: int | None) -> None:
+        self.steps, self._is_wanted = max_steps or ENDLESS, max_steps is not None
+
+    def on_cut(self) -> None:
+        if not self._is_wanted:
+            raise SettingError(f"An episode has run for {ENDLESS:,} steps and may never end. Pass max_steps=.")
+
+
+def _run_single(env: gymnasium.Env[Any, Any], actor: Behavior, episodes: int, limit: _Limit, seed: int) -> Episodes:
+    keep_observation, keep_action = copier(env.observation_space), copier(env.action_space)
+    observations, actions, rewards, probs, masks, finals, ends, endings = ([] for _ in range(8))
+    for number in range(episodes):
+        observation, info = env.reset(seed=None if number else seed)
+        for _ in range(limit.steps):
+            observations.append(keep_observation(observation))
+            mask = info.get("action_mask")
+            if mask is not None:
+                masks.append((len(actions), mask := np.array(mask)))
+            action, prob = actor.draw_one(observation, mask)
+            actions.append(keep_action(action))
+            probs.append(prob)
+            observation, reward, terminated, truncated, info = env.step(action)
+            rewards.append(reward.item() if isinstance(reward, np.ndarray) else reward)
+            if terminated or truncated:
+                break
+        else:
+            limit.on_cut()
+        finals.append(keep_observation(observation))
+        ends.append(len(actions))
+        endings.append(bool(terminated))
+    return Episodes(
+        observations=as_batch(observations, env.observation_space),
+        actions=as_batch(actions, env.action_space),
+        rewards=np.array(rewards),
+        lengths=np.diff(ends, prepend=0),
+        terminated=np.array(endings),
+        has_final=np.ones(episodes, bool),
+        final_observations=as_batch(finals, env.observation_space),
+        action_probs=None if probs[0] is None else np.array(probs),
+        action_masks=masks_by_row(masks, len(actions)),
+    )
