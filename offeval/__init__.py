@@ -4,7 +4,7 @@ from offeval.data import Dataset, collect
 from offeval.errors import DataError, OffevalError
 from offeval.policies import Policy, as_policy
 from offeval.spaces import Labels
-from offeval.truth import MDP
+from offeval.truth import MDP, monte_carlo
 
 __all__ = [
     "MDP",
@@ -15,4 +15,5 @@ __all__ = [
     "Policy",
     "as_policy",
     "collect",
+    "monte_carlo",
 ]

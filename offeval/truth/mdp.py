@@ -97,9 +97,16 @@ class MDP:
             q = self.mean_rewards + bellman.ahead(q)
         return q
 
-    def occupancy(self, policy: PolicyOrTable, gamma: float) -> Floats:
-        """(1 − γ) Σ γᵗ Pr(sₜ, aₜ), which sums to less than 1 where episodes end. At γ = 1, the expected visits."""
-        return (1 - gamma if gamma < 1 else 1) * self._visits(policy, gamma, None)
+    def occupancy(self, policy: PolicyOrTable, gamma: float, start: ArrayLike | None = None) -> Floats:
+        """(1 − γ) Σ γᵗ Pr(sₜ, aₜ), which sums to less than 1 where episodes end. At γ = 1, the expected visits.
+
+        `start`, a distribution of pairs, takes the place of the MDP's own starts and the policy's first action.
+        """
+        if start is None:
+            visits = self._visits(policy, gamma, None)
+        else:
+            visits = self.bellman(policy, gamma).visits(as_distribution(start, self.shape, "start"))
+        return visits if gamma == 1 else (1 - gamma) * visits
 
     def w(self, policy: PolicyOrTable, log_distribution: ArrayLike, gamma: float) -> Floats:
         """The occupancy over the log's distribution: infinite where the policy goes and the log does not."""
