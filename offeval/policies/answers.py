@@ -21,6 +21,14 @@ class UnknownActionsError(PolicyError):
         self.labels = labels
 
 
+class ProbabilityError(PolicyError):
+    """One row of a policy's answer is no probability distribution."""
+
+    def __init__(self, message: str, row: int) -> None:
+        super().__init__(message)
+        self.row = row
+
+
 def checked_probs(values: ArrayLike, rows: int | None = None) -> Floats:
     """A matrix whose rows are probability distributions."""
     try:
@@ -36,9 +44,10 @@ def checked_probs(values: ArrayLike, rows: int | None = None) -> Floats:
     is_off = ~(np.abs(totals - 1) <= SUM_TOLERANCE)
     if is_off.any() or probs.min(initial=0) < 0:
         row = int((is_off | (probs < 0).any(axis=1)).argmax())
-        raise PolicyError(
+        raise ProbabilityError(
             f"The policy's probabilities must be 0 or more and sum to 1, but row {row} is "
-            f"{np.array2string(probs[row], threshold=12)}, with sum {totals[row]:g}."
+            f"{np.array2string(probs[row], threshold=12)}, with sum {totals[row]:g}.",
+            row,
         )
     return probs / totals[:, None]
 

@@ -1,19 +1,24 @@
 """The `Policy` interface, and the policies that users make from a function or a table."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
 from offeval.arrays import Batch, Encoded, Floats, draw_columns
-from offeval.errors import DataError, PolicyError
+from offeval.errors import DataError, PolicyError, SettingError
 from offeval.policies.answers import checked_probs, encode_actions, fit_probs_to_space
 from offeval.policies.weighted import WeightedActions
 from offeval.spaces import Schema, as_batch, batch_length, take
+
+if TYPE_CHECKING:
+    from offeval.policies.columns import Log
+
+NO_SPACES = "This policy does not know its spaces. Call policy.on(observation_space, action_space)."
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,8 +31,10 @@ class Policy(ABC):
     observation_schema: Schema | None = field(default=None, kw_only=True, repr=False)
     action_schema: Schema | None = field(default=None, kw_only=True, repr=False)
 
-    is_known_everywhere: ClassVar[bool] = True
-    """False where the policy is given only at logged observations, so that a model cannot roll it out."""
+    @property
+    def is_known_everywhere(self) -> bool:
+        """False where the policy is given only at logged observations, so that a model cannot roll it out."""
+        return True
 
     @staticmethod
     def from_probs(function: Callable[[Batch], ArrayLike]) -> "Policy":
@@ -51,6 +58,39 @@ class Policy(ABC):
     def from_table(probs: ArrayLike) -> "Policy":
         """`probs` has one row for each state and one column for each action."""
         return TablePolicy(checked_probs(probs))
+
+    @staticmethod
+    def from_columns(
+        data: "Log", columns: str | Sequence[str] | ArrayLike, *, average: bool = False, nearest: bool = False
+    ) -> "Policy":
+        """A target written in the log: its action, or its probability of each action, for every row.
+
+        `columns` holds names or patterns that `load` was told to keep, or the values themselves. `average` pools rows
+        that show the same observation but differ; `nearest` answers for an observation that has no row.
+        """
+        from offeval.policies.columns import policy_from_columns
+
+        return policy_from_columns(data, columns, average, nearest)
+
+    @staticmethod
+    def uniform() -> "Policy":
+        """Every action alike, in a finite space or a bounded Box."""
+        from offeval.policies.uniform import UniformPolicy
+
+        return UniformPolicy()
+
+    @staticmethod
+    def mixture(policies: Sequence["Policy"], weights: ArrayLike | None = None) -> "Policy":
+        """At every step, one of `policies` is drawn and acts. The weights sum to 1; by default they are equal."""
+        from offeval.policies.mixture import mix
+
+        return mix(policies, weights)
+
+    def epsilon_greedy(self, epsilon: float) -> "Policy":
+        """This policy, except that with probability `epsilon` the action is drawn uniformly from all actions."""
+        if not 0 <= epsilon <= 1:
+            raise SettingError(f"epsilon is a probability, from 0 to 1, not {epsilon}.")
+        return Policy.mixture([self, Policy.uniform()], [1 - epsilon, epsilon])
 
     def on(self, observation_space: spaces.Space[Any], action_space: spaces.Space[Any]) -> Self:
         """This policy, told which spaces it acts in. `evaluate` and `collect` do this for you."""
@@ -77,7 +117,7 @@ class Policy(ABC):
         """The estimators' view, of a policy that knows its spaces: exact where it can be, else `samples` draws."""
         observations = take(self._decode(states), np.arange(len(states)).repeat(samples))
         drawn = encode_actions(self.sample(observations, rng), self._actions, len(states) * samples)
-        choices = WeightedActions(drawn.reshape(len(states), samples, -1), np.full((len(states), samples), 1 / samples))
+        choices = WeightedActions.equal(drawn.reshape(len(states), samples, self._actions.width))
         if self._actions.is_finite and self._actions.size <= samples:
             return WeightedActions.over_all(self._actions, choices.probs(self._actions))
         return choices
@@ -85,11 +125,12 @@ class Policy(ABC):
     @property
     def _actions(self) -> Schema:
         if self.action_schema is None:
-            raise PolicyError("This policy does not know its spaces. Call policy.on(observation_space, action_space).")
+            raise PolicyError(NO_SPACES)
         return self.action_schema
 
     def _decode(self, states: Encoded) -> Batch:
-        assert self.observation_schema is not None
+        if self.observation_schema is None:
+            raise PolicyError(NO_SPACES)
         return self.observation_schema.decode(states)
 
     def _as_batch(self, observations: Any) -> Batch:

@@ -26,6 +26,11 @@ class WeightedActions:
         return WeightedActions(actions[:, None, :], np.ones((len(actions), 1)))
 
     @staticmethod
+    def equal(samples: Encoded) -> "WeightedActions":
+        """The same number of draws for each state, as (states, draws, action columns)."""
+        return WeightedActions(samples, np.full(samples.shape[:2], 1 / samples.shape[1]))
+
+    @staticmethod
     def over_all(schema: Schema, probs: Floats) -> "WeightedActions":
         """Every action of a finite space, in the space's order."""
         return WeightedActions(schema.members()[None], probs)

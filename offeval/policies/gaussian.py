@@ -1,0 +1,71 @@
+"""Gaussian policies, squashed or clipped into bounds, with densities in the env's own units."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from offeval.arrays import Batch, Encoded, Floats
+from offeval.errors import PolicyError
+from offeval.policies.answers import encode_actions
+from offeval.policies.policy import Policy
+from offeval.policies.weighted import WeightedActions
+
+ROUNDING = 1e-6
+"""How near to a bound, as a share of half the range, an action logged in single precision counts as on it."""
+
+
+@dataclass(frozen=True, eq=False)
+class GaussianPolicy(Policy):
+    """Squashed: tanh of the draw, stretched from ±1 to the bounds. Otherwise the draw, clipped to the bounds."""
+
+    function: Callable[[Batch], tuple[Floats, Floats]]
+    """The mean and the standard deviation of the draw, each (n, action columns)."""
+    low: Floats
+    high: Floats
+    is_squashed: bool
+
+    def sample(self, observations: Batch, rng: np.random.Generator) -> Batch:
+        drawn = self._draw(self._as_batch(observations), rng, 1)[:, 0]
+        schema = self.action_schema
+        return drawn if schema is None else schema.decode(encode_actions(drawn, schema, len(drawn)))
+
+    def weighted_actions(self, states: Encoded, rng: np.random.Generator, samples: int) -> WeightedActions:
+        drawn = self._draw(self._decode(states), rng, samples)
+        encoded = encode_actions(drawn.reshape(-1, len(self.low)), self._actions, len(states) * samples)
+        return WeightedActions.equal(encoded.reshape(drawn.shape))
+
+    def log_prob(self, observations: Batch, actions: Batch) -> Floats:
+        """Clipping piles probability on a bound: there the answer is that mass, not a density."""
+        mean, std = self._moments(self._as_batch(observations))
+        taken = np.asarray(actions, dtype=float)
+        if taken.size != mean.size:
+            raise PolicyError(f"log_prob needs actions of shape {mean.shape}, not {taken.shape}.")
+        taken = taken.reshape(mean.shape)
+        radius = (self.high - self.low) / 2
+        slack = ROUNDING * np.where(np.isfinite(radius), radius, 0)
+        if self.is_squashed:
+            unit = np.clip((taken - self.low) / radius - 1, ROUNDING - 1, 1 - ROUNDING)
+            terms = _log_normal(np.arctanh(unit), mean, std) - np.log1p(-(unit**2)) - np.log(radius)
+        else:
+            terms = _log_normal(taken, mean, std)
+            terms = np.where(taken <= self.low + slack, special.log_ndtr((self.low - mean) / std), terms)
+            terms = np.where(taken >= self.high - slack, special.log_ndtr((mean - self.high) / std), terms)
+        return np.where((taken < self.low - slack) | (taken > self.high + slack), -np.inf, terms).sum(axis=1)
+
+    def _moments(self, observations: Batch) -> tuple[Floats, Floats]:
+        mean, std = self.function(observations)
+        return mean.astype(float), std.astype(float)
+
+    def _draw(self, observations: Batch, rng: np.random.Generator, samples: int) -> Floats:
+        mean, std = self._moments(observations)
+        drawn = mean[:, None] + std[:, None] * rng.standard_normal((len(mean), samples, mean.shape[1]))
+        if self.is_squashed:
+            return self.low + (np.tanh(drawn) + 1) * (self.high - self.low) / 2
+        return np.clip(drawn, self.low, self.high)
+
+
+def _log_normal(values: Floats, mean: Floats, std: Floats) -> Floats:
+    return -0.5 * ((values - mean) / std) ** 2 - np.log(std) - 0.5 * math.log(2 * math.pi)
