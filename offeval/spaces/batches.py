@@ -34,6 +34,8 @@ def as_batch(values: Any, space: spaces.Space[Any] | None = None, depth: int = 0
         return tuple(as_batch(part, None, depth + 1) for part in values)
     try:
         array = np.asarray(values)
+        if array.dtype.kind == "U" and not isinstance(values, np.ndarray) and (array == "nan").any():
+            array = np.array(values, object)  # NumPy turns a NaN among text into text
         # Data frames hand over text and lists as objects.
         return _without_objects(array) if array.dtype == object else array
     except ValueError as error:

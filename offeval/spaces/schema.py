@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -75,7 +76,7 @@ class Schema:
         parts: list[Encoded] = []
         for path, leaf in _leaf_spaces(self.space):
             array, width = _part_at(batch, path, self.space), len(_levels(leaf))
-            if array.size != rows * width:
+            if array.size != rows * width or _has_other_axes(array.shape[1:], leaf.shape):
                 raise DataError(f"Rows have shape {array.shape[1:]}, but the space {leaf} has shape {leaf.shape}.")
             parts.append(_encode_leaf(leaf, array.reshape(rows, width), sum(part.shape[1] for part in parts)))
         return parts[0] if len(parts) == 1 else np.hstack(parts)
@@ -113,13 +114,29 @@ def infer_space(batch: Batch) -> spaces.Space[Any]:
 def check_numbers(matrix: NDArray[Any], first_column: int = 0) -> NDArray[Any]:
     """The matrix as numbers, all of them finite and of a plausible size."""
     if matrix.dtype.kind not in "biuf":
-        is_number = np.vectorize(lambda cell: isinstance(cell, int | float), otypes=[bool])(matrix.astype(object))
-        _refuse(~is_number, matrix, first_column, "is not a number. Mend it, or declare a space of labels.")
+        # One word in a column turns its numbers into text too, so look for the word first.
+        for is_number in (_reads_as_number, lambda cell: isinstance(cell, Real | np.bool_)):
+            is_bad = ~np.vectorize(is_number, otypes=[bool])(matrix.astype(object))
+            _refuse(is_bad, matrix, first_column, "is not a number. Mend it, or declare a space of labels.")
         matrix = matrix.astype(np.float64)
     if matrix.dtype.kind == "f" and matrix.size and not np.abs(matrix).max() <= np.float64(LARGEST_MAGNITUDE):
         mend = f"is not a finite number of size {LARGEST_MAGNITUDE:g} or less. Mend it, or remove its episode."
         _refuse(~(np.abs(matrix) <= np.float64(LARGEST_MAGNITUDE)), matrix, first_column, mend)
     return matrix
+
+
+def _reads_as_number(cell: Any) -> bool:
+    try:
+        float(cell)
+    except (TypeError, ValueError, OverflowError):
+        return False
+    return True
+
+
+def _has_other_axes(shape: tuple[int, ...], wanted: tuple[int, ...]) -> bool:
+    """Flat rows fit any shape of their size, but an image with its axes in another order would be scrambled."""
+    axes, wanted_axes = ([size for size in sizes if size > 1] for sizes in (shape, wanted))
+    return min(len(axes), len(wanted_axes)) > 1 and axes != wanted_axes
 
 
 def _refuse(is_bad: Bools, matrix: NDArray[Any], first_column: int, problem: str) -> None:
@@ -141,6 +158,8 @@ def _part_at(batch: Batch, path: tuple[Any, ...], space: spaces.Space[Any]) -> N
     for key in path:
         if isinstance(part, spaces.Dict) and not (isinstance(batch, Mapping) and batch.keys() == part.spaces.keys()):
             raise DataError(f"The space is a Dict with the keys {list(part.spaces)}; give values with just those keys.")
+        if isinstance(part, spaces.Tuple) and not isinstance(batch, tuple):
+            raise DataError(f"The space {part} needs a tuple of arrays, or rows that are tuples.")
         batch, part = batch[key], part[key]
     if not isinstance(batch, np.ndarray):
         raise DataError(f"Values are nested more deeply than the space {space}. Declare a Dict or Tuple space.")
@@ -171,7 +190,7 @@ def _encode_leaf(leaf: spaces.Space[Any], matrix: NDArray[Any], first_column: in
         matrix = check_numbers(matrix, first_column)
         return matrix if matrix.dtype in (np.float32, np.uint8) else matrix.astype(np.float64, copy=False)
     if isinstance(leaf, Labels) and leaf.labels.dtype.kind in "US":
-        _refuse(np.equal(matrix.astype(object), None), matrix, first_column, "is missing. Give it a label.")
+        _refuse(matrix.astype(object) == np.array(None), matrix, first_column, "is missing. Give it a label.")
         matrix = matrix.astype(str)
     else:
         matrix = check_numbers(matrix, first_column)
@@ -180,7 +199,8 @@ def _encode_leaf(leaf: spaces.Space[Any], matrix: NDArray[Any], first_column: in
         codes = order[np.minimum(np.searchsorted(leaf.labels[order], matrix), leaf.n - 1)]
         is_unknown = leaf.labels[codes] != matrix
     else:
-        codes = matrix.astype(np.int64, copy=False) - _first_label(leaf)
+        with np.errstate(invalid="ignore"):  # a number too large to cast falls outside the levels
+            codes = matrix.astype(np.int64, copy=False) - _first_label(leaf)
         is_unknown = (codes < 0) | (codes >= _levels(leaf))
         if matrix.dtype.kind == "f":
             is_unknown |= matrix != np.round(matrix)
