@@ -40,13 +40,17 @@ class Bellman:
 
     def visits(self, mass: Floats) -> Floats:
         """(I − γPᵀ)⁻¹ mass: the discounted visits to each pair, starting from a mass on pairs."""
+        self.check_ends(mass)
         arrivals = self._depart(mass)
-        if arrivals[self._is_endless].any():
-            raise SettingError("With gamma=1 episodes must always end, and here some never do. Use a gamma below 1.")
         arrivals[~self._is_endless] = self._factors.solve(arrivals[~self._is_endless], trans="T")
         # Rounding must not leave a trace on states that are never reached.
         arrivals[~_reachable(self._state_chain, self._depart(np.abs(mass)) > 0)] = 0
         return mass + arrivals[:, None] * self.policy
+
+    def check_ends(self, mass: Floats) -> None:
+        """Refuse a sum that has no end, when starting from a mass on pairs."""
+        if self._depart(np.abs(mass))[self._is_endless].any():
+            raise SettingError("With gamma=1 episodes must always end, and here some never do. Use a gamma below 1.")
 
     def _arrive(self, values: Floats) -> Floats:
         return self.gamma * (self.continuation @ values).reshape(self.policy.shape)
@@ -67,7 +71,7 @@ class Bellman:
         if self.gamma < 1:
             return np.zeros(len(self.policy), bool)
         backwards = self._state_chain.T
-        may_end = _reachable(backwards, (self.can_end & (self.policy > 0)).any(axis=1))
+        may_end = _reachable(backwards, (self.can_end * self.policy).sum(axis=1) > 0)
         return _reachable(backwards, ~may_end)
 
     @cached_property

@@ -10,7 +10,7 @@ from gymnasium import spaces
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from offeval.arrays import Floats, Ints, draw_columns
+from offeval.arrays import Bools, Floats, Ints, draw_columns
 from offeval.data import Dataset
 from offeval.data.episodes import Episodes
 from offeval.errors import PolicyError
@@ -116,12 +116,13 @@ class MDP:
     def optimal_policy(self, gamma: float) -> Floats:
         """A best policy's table, by policy iteration. It stays uniform in states where the action never matters."""
         table = np.full(self.shape, 1 / self.shape[1])
+        reachable = self._visits(table, gamma, None)
         while True:
-            self._visits(table, gamma, None)  # raises where, at γ = 1, the better policy never ends
-            q = self.q(table, gamma)
-            q[np.isnan(q)] = 0  # what is left of the endless pairs cannot be reached
+            bellman = self.bellman(table, gamma)
+            bellman.check_ends(reachable)
+            q = bellman.returns(self.mean_rewards)
             # Changing only for a real gain keeps ties, and rounding, from leading into a loop.
-            gains = q.max(axis=1) - (table * q).sum(axis=1) > 1e-12 * np.abs(q).max()
+            gains = q.max(axis=1) - (table * q).sum(axis=1) > 1e-11 * np.nanmax(np.abs(q))
             if not gains.any():
                 return table
             table[gains] = np.eye(self.shape[1])[q[gains].argmax(axis=1)]
@@ -173,8 +174,8 @@ class MDP:
         self, table: Floats, episodes: int, max_steps: int, rng: np.random.Generator
     ) -> tuple[Outcomes, Ints]:
         """Run all episodes side by side. Gives their steps, laid end to end, and their lengths."""
-        running, states = np.arange(episodes), rng.choice(len(self.start), episodes, p=self.start)
-        owners, drawn = [], []
+        states: Ints = rng.choice(len(self.start), episodes, p=self.start)
+        running, owners, drawn = np.arange(episodes), [], []
         for _ in range(max_steps):
             rows = self.outcomes.draw(states * self.shape[1] + draw_columns(table[states], rng), rng)
             owners.append(running)
@@ -219,8 +220,8 @@ class MDP:
         states, actions = np.divmod(pairs, self.shape[1])
         return self.observation_space.start + states, self.action_space.start + actions
 
-    def _mean(self, values: ArrayLike) -> Floats:
-        return np.bincount(self.outcomes.pairs, self.outcomes.probs * values).reshape(self.shape)
+    def _mean(self, values: Floats | Bools) -> Floats:
+        return np.bincount(self.outcomes.pairs, self.outcomes.probs * values).astype(float).reshape(self.shape)
 
     @cached_property
     def _continuation(self) -> sparse.csr_array:

@@ -9,10 +9,9 @@ import gymnasium
 import numpy as np
 
 from offeval.arrays import Floats
+from offeval.data.behavior import Behavior
 from offeval.errors import SettingError
-from offeval.policies import Policy, as_policy
-from offeval.policies.answers import encode_actions
-from offeval.spaces import Schema, as_batch, take
+from offeval.policies import as_policy
 from offeval.truth.checks import check_count, check_gamma
 
 NEGLIGIBLE_DISCOUNT = 1e-6
@@ -42,19 +41,18 @@ def monte_carlo(
     elif gamma < 1:
         horizon = math.ceil(math.log(NEGLIGIBLE_DISCOUNT, gamma)) if gamma else 1
     env, rng = _without_time_limit(env), np.random.default_rng(seed)
-    actor = as_policy(policy).on(env.observation_space, env.action_space)
-    returns = np.array([_episode_return(env, actor, gamma, horizon, rng) for _ in range(episodes)])
+    env.reset(seed=int(rng.integers(2**63)))
+    actor = Behavior(as_policy(policy), env.observation_space, env.action_space, rng)
+    returns = np.array([_episode_return(env, actor, gamma, horizon) for _ in range(episodes)])
     return SimulatedValue(float(returns.mean()), float(returns.std(ddof=1)) / math.sqrt(episodes), returns)
 
 
-def _episode_return(
-    env: gymnasium.Env[Any, Any], policy: Policy, gamma: float, horizon: int | None, rng: np.random.Generator
-) -> float:
-    observation, _ = env.reset(seed=int(rng.integers(2**63)))
-    total, actions = 0.0, Schema(env.action_space)
+def _episode_return(env: gymnasium.Env[Any, Any], actor: Behavior, gamma: float, horizon: int | None) -> float:
+    observation, _ = env.reset()
+    total = 0.0
     for step in range(horizon or LONGEST_UNDISCOUNTED_EPISODE):
-        chosen = encode_actions(policy.sample(as_batch([observation], env.observation_space), rng), actions, 1)
-        observation, reward, terminated, truncated, _ = env.step(take(actions.decode(chosen), 0))
+        action, _ = actor.draw_one(observation, None)
+        observation, reward, terminated, truncated, _ = env.step(action)
         total += gamma**step * float(reward)
         if terminated or step + 1 == horizon:
             return total

@@ -108,6 +108,15 @@ def test_at_gamma_1_an_endless_loop_matters_only_where_it_is_reached():
     assert inside.value([[1], [1]], 1, horizon=2) == pytest.approx(0.99 * 1.5 + 0.01 * 2)
 
 
+def test_at_gamma_1_no_policy_is_best_where_a_paying_loop_can_be_reached():
+    # In state 1, action 0 loops and pays 1. Every other pair ends the episode, but for the costly way to state 1.
+    rules = {"transitions": np.tile([0, 1], (2, 2, 1)), "rewards": [[5, -100], [1, 2]], "start": [1, 0]}
+    with pytest.raises(SettingError, match="must always end"):
+        MDP.from_arrays(**rules, terminated=[[1, 0], [0, 1]]).optimal_policy(1)
+    closed_off = MDP.from_arrays(**rules, terminated=[[1, 1], [0, 1]])
+    assert closed_off.value(closed_off.optimal_policy(1), 1) == 5
+
+
 def test_policies_see_the_labels_of_spaces_with_an_offset():
     env = RandomMDP(states=2)
     env.observation_space, env.action_space = spaces.Discrete(2, start=5), spaces.Discrete(2, start=-1)
