@@ -1,6 +1,7 @@
 # Each target sets up the virtual environment that it needs, from the versions in requirements/pins.txt.
 PYTHON ?= python3
-EXTRAS := d3rlpy,minari,sb3
+EXTRAS = $(shell $(PYTHON) -c "import tomllib; \
+	print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['optional-dependencies'], sep=',')")
 PINS := requirements/pins.txt
 INSTALL := -m pip install --quiet --disable-pip-version-check --no-compile
 # Workers fill the cores, so threads within each would only compete.

@@ -13,7 +13,7 @@ import pytest
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", ROOT / "datasets" / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-OPTIONAL_MODULES = {"d3rlpy", "minari", "pandas", "polars", "pyarrow", "sklearn", "stable_baselines3"}
+OPTIONAL_MODULES = {"d3rlpy", "lz4", "minari", "pandas", "polars", "pyarrow", "sklearn", "stable_baselines3"}
 FENCED_BLOCK = re.compile(r"^ *```(\w*)[^\n]*\n(.*?)^ *```", re.MULTILINE | re.DOTALL)
 IMPORTED_MODULE = re.compile(r"^ *(?:from|import) (\w+)", re.MULTILINE)
 
