@@ -1,6 +1,6 @@
 """Off-policy evaluation: what is a policy worth, judging by a log of other decisions?"""
 
-from offeval.data import Dataset, collect
+from offeval.data import Dataset, Recorder, collect, load
 from offeval.errors import DataError, OffevalError
 from offeval.policies import Policy, as_policy
 from offeval.spaces import Labels
@@ -13,7 +13,9 @@ __all__ = [
     "Labels",
     "OffevalError",
     "Policy",
+    "Recorder",
     "as_policy",
     "collect",
+    "load",
     "monte_carlo",
 ]

@@ -1,6 +1,6 @@
 """d3rlpy's datasets: both versions of its .h5 file, and live buffers. None stores final observations."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import count, takewhile
 from typing import TYPE_CHECKING, Any
@@ -72,7 +72,7 @@ def read_buffer(buffer: Any, name: str, declared: Declared) -> Episodes:
     return episodes
 
 
-def read_episode_list(items: Sequence[Any], name: str, declared: Declared) -> Episodes:
+def read_episode_list(items: Iterable[Any], name: str, declared: Declared) -> Episodes:
     def observations(item: Any) -> Batch:
         return item.observations if isinstance(item.observations, np.ndarray) else tuple(item.observations)
 

@@ -7,7 +7,7 @@ import numpy as np
 from offeval.data.episodes import Episodes, jumps
 from offeval.data.fields import batch_field, flag_field
 from offeval.data.formats.d3rlpy import NO_TIME_LIMITS
-from offeval.data.formats.reading import Declared, from_logarithms
+from offeval.data.formats.reading import Declared, as_probabilities
 from offeval.data.origin import Origin
 
 KEYS = ("observations", "actions", "rewards", "terminals")
@@ -39,7 +39,7 @@ def read(arrays: Any, name: str, declared: Declared) -> Episodes:
         next_observations=following,
         terminated=terminated,
         truncated=truncated,
-        action_probs=None if log_probs is None else from_logarithms(log_probs),
+        action_probs=None if log_probs is None else as_probabilities("action_log_probs", log_probs),
         origin=Origin(name, columns={"action_probs": ["infos/action_log_probs"]}, assumptions=tuple(assumptions)),
         **declared._asdict(),
     )

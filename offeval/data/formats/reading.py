@@ -1,15 +1,25 @@
 """What all readers share: one error for damaged sources, and a few steps from their values to ours."""
 
-from collections.abc import Iterator
+import json
+import re
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
-from offeval.arrays import Floats
+from offeval.arrays import Bools, Floats, Ints
+from offeval.data import limits
+from offeval.data.episodes import Episodes
 from offeval.errors import DataError, OffevalError
+
+PROBABILITY_KEYS = ("action_prob", "action_probs")
+LOG_PROBABILITY_KEYS = ("action_log_prob", "action_log_probs", "action_logp", "log_prob")
 
 
 class Declared(NamedTuple):
@@ -45,9 +55,71 @@ def reading(name: str, kind: str) -> Iterator[None]:
         ) from error
 
 
-def from_logarithms(log_probs: ArrayLike) -> Floats:
+def files_in(folder: Path) -> list[Path]:
+    """The files under a folder, less hidden ones and markers such as _SUCCESS. Part 2 comes before part 10."""
+    files: list[Path] = []
+    for path in folder.rglob("*"):
+        if not any(part.startswith((".", "_")) for part in path.relative_to(folder).parts) and path.is_file():
+            files.append(path)
+            limits.FILES.check(len(files), str(folder))
+    return sorted(files, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(32), str(path)))
+
+
+def lines_of(path: Path) -> Iterator[tuple[int, bytes]]:
+    """The lines that are not blank, numbered from 1."""
+    with path.open("rb") as file:
+        for number, line in enumerate(iter(partial(file.readline, limits.LINE_BYTES.most + 1), b""), start=1):
+            if len(line) > limits.LINE_BYTES.most:
+                limits.LINE_BYTES.check(len(line), str(path))
+            if not line.isspace():
+                yield number, line
+
+
+def parse_line(line: bytes, number: int, path: Path) -> Any:
+    try:
+        return json.loads(line)
+    except (ValueError, RecursionError) as error:
+        problem = f"the line is damaged, cut short or nested too deeply ({error}). Mend or remove it."
+        raise DataError(f"{path}, line {number}: {problem}") from error
+
+
+def probability_key(keys: Container[str]) -> str | None:
+    """The name under which a source keeps the behaviour's probabilities, or their logarithms."""
+    return next((key for key in (*LOG_PROBABILITY_KEYS, *PROBABILITY_KEYS) if key in keys), None)
+
+
+def as_probabilities(key: str, values: ArrayLike) -> Floats:
+    numbers = np.asarray(values, np.float64)
     with np.errstate(over="ignore"):  # an infinite result is refused later, with its row
-        return np.exp(np.asarray(log_probs, np.float64))
+        return numbers if key in PROBABILITY_KEYS else np.exp(numbers)
+
+
+def terminations_among(is_done: Bools, steps: Ints) -> tuple[Bools, str]:
+    """Which of a lone flag's endings are terminations, and a sentence that says so. `steps` count from 1."""
+    is_at_limit = is_done & (steps == steps.max())
+    if is_at_limit.sum() < 2:
+        return is_done, "One flag marks every end. No time limit shows, so all were read as terminations."
+    return is_done & ~is_at_limit, (
+        f"One flag marks every end. The {is_at_limit.sum():,} episodes that stop at the greatest length, "
+        f"{steps.max():,} steps, were read as cut by a time limit; the others as terminated."
+    )
+
+
+def steps_since(is_first: Bools) -> Ints:
+    """For each row its step, from 1, where `is_first` marks the first row of each episode."""
+    rows = np.arange(len(is_first))
+    return rows - np.maximum.accumulate(rows * is_first) + 1
+
+
+def with_starts(episodes: Episodes, is_start: Bools) -> Episodes:
+    """Tell which episodes are logged from their first step, given that flag for each row."""
+    return replace(episodes, is_from_start=is_start[episodes.lengths.cumsum() - episodes.lengths])
+
+
+def from_unit_range(actions: Floats, space: spaces.Box) -> Floats:
+    """Actions in [-1, 1], as learners keep them, in the env's own units."""
+    low, high = space.low.astype(np.float64), space.high.astype(np.float64)
+    return (low + high) / 2 + actions.reshape(len(actions), *space.shape) * (high - low) / 2
 
 
 def is_from_library(source: object, library: str) -> bool:
