@@ -14,6 +14,7 @@ from offeval.data.episodes import Episodes
 from offeval.data.fields import batch_field, flag_field, mask_field, number_field, weight_field
 from offeval.data.origin import Origin, SkippedRows
 from offeval.data.rows import EpisodeIndex, Starts, Transitions
+from offeval.data.tables import TableOptions, read_table
 from offeval.spaces import Schema
 
 NO_SUCCESSOR = "the episode was cut here and its final observation was not stored, so the row leads nowhere"
@@ -120,6 +121,19 @@ class Dataset:
         return Dataset(
             encoder.observations, encoder.actions, logged, starts, None, encoder.origin, action_space is None
         )
+
+    @staticmethod
+    def from_table(
+        table: Any,
+        *,
+        observation_space: spaces.Space[Any] | None = None,
+        action_space: spaces.Space[Any] | None = None,
+        initial_observations: Any = None,
+        **options: Any,
+    ) -> "Dataset":
+        """A pandas, Polars or Arrow table with one row for each step. The options are those of `load`."""
+        episodes = read_table(table, TableOptions(**options), observation_space, action_space)
+        return Dataset.from_episodes(episodes, initial_observations)
 
     @cached_property
     def transitions(self) -> Transitions:

@@ -21,5 +21,7 @@ class Limit:
 CELLS = Limit(4_000_000_000, "values", "Load a sample of its episodes, or fewer columns.")
 COLUMNS = Limit(20_000, "columns", "Store wide observations as one column of lists, in Parquet.")
 FILES = Limit(100_000, "files", "Join the parts, or load a subfolder.")
+LABEL_LENGTH = Limit(1_000, "characters in one label", "Leave free text out of the log's features.")
 LINE_BYTES = Limit(2**26, "bytes in one line", "Write one row to a line.")
 NESTING = Limit(MAX_NESTING, "levels of nesting", "Flatten the values.")
+TEXT_BYTES = Limit(2**36, "bytes of text or more", "Save it as Parquet.")

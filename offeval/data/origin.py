@@ -1,11 +1,13 @@
 """Where rows came from, so that an error can name the file, the row and the column."""
 
+from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from offeval.arrays import Ints
 from offeval.errors import DataError
@@ -32,14 +34,25 @@ class Origin:
     assumptions: tuple[str, ...] = ()
     """Sentences that say what the reader had to assume."""
     skipped: tuple[SkippedRows, ...] = ()
+    kept: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    """Further columns of the source, by its own names, with one entry for each logged step."""
+    parts: tuple[tuple[str, int], ...] = ()
+    """For a folder: each file, and the number that its row 0 has in `rows`."""
 
     def row_numbers(self, steps: Any) -> Ints:
         return np.asarray(steps) if self.rows is None else self.rows[steps]
 
+    def row_name(self, number: int) -> str:
+        """A row number as the user would look it up: "row 7", or "part-2.csv row 7"."""
+        if not self.parts:
+            return f"row {number}"
+        file, first = self.parts[bisect_right(self.parts, number, key=lambda part: part[1]) - 1]
+        return f"{file} row {number - first}"
+
     def error(self, problem: str, step: int | None = None, column: str | None = None) -> DataError:
         place = [
             self.name,
-            "" if step is None else f"row {self.row_numbers(step)}",
+            "" if step is None else self.row_name(int(self.row_numbers(step))),
             "" if column is None else f"column {column}",
         ]
         prefix = ", ".join(filter(None, place))

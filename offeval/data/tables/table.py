@@ -1,0 +1,105 @@
+"""A table inside DuckDB, with its nested columns laid flat."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from offeval.data import limits
+from offeval.data.origin import Origin
+from offeval.errors import DataError
+
+# Nothing is fetched, and no Python variable is taken for a table. A frame's types are read off all of its rows.
+_SETTINGS: dict[str, Any] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "python_enable_replacements": False,
+    "pandas_analyze_sample": 2**40,
+}
+
+
+@contextmanager
+def connect() -> Iterator[tuple[Any, Path]]:
+    """A private DuckDB connection, and a scratch folder that goes when it closes."""
+    import duckdb
+
+    with TemporaryDirectory() as scratch, duckdb.connect(config={**_SETTINGS, "temp_directory": scratch}) as database:
+        database.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+        yield database, Path(scratch)
+
+
+@contextmanager
+def naming_faults(name: str, mend: str = "It may be cut short or damaged; save or copy it again.") -> Iterator[None]:
+    """Restate DuckDB's errors as faults of the source called `name`."""
+    import duckdb
+
+    try:
+        yield
+    except (duckdb.Error, UnicodeDecodeError) as error:
+        raise DataError(f"{name}: {str(error).splitlines()[0]:.300} {mend}") from None
+
+
+@dataclass(frozen=True)
+class Field:
+    """How to ask for a column. Queries name columns by place, so users' names never enter one."""
+
+    sql: str
+    type: Any
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """The view `log` of a connection, whose columns are c0, c1 and so on."""
+
+    database: Any
+    fields: dict[str, Field]
+    origin: Origin
+
+    @staticmethod
+    def of(database: Any, relation: Any, origin: Origin, names: Sequence[str] | None = None) -> "Table":
+        names = relation.columns if names is None else names
+        limits.COLUMNS.check(len(names), origin.name)
+        relation.create_view("source")
+        places = [f"c{place}" for place in range(len(names))]
+        database.execute(f"CREATE VIEW log AS FROM source AS renamed({', '.join(places)})")
+        fields: dict[str, Field] = {}
+        for top_name, place, kind in zip(names, places, relation.types, strict=True):
+            for name, field in _flattened(top_name, Field(place, kind), origin, 0):
+                if name in fields:
+                    raise origin.error(f"two columns are called {name!r}. Rename one.")
+                fields[name] = field
+        limits.COLUMNS.check(len(fields), origin.name)
+        return Table(database, fields, origin)
+
+    def select(self, expressions: Sequence[str], parameters: Sequence[Any] = ()) -> list[NDArray[Any]]:
+        """The value of each expression on every row, in the source's order; masked where it is null."""
+        if not expressions:
+            return []
+        named = ", ".join(f"{expression} AS e{place}" for place, expression in enumerate(expressions))
+        return list(self.database.execute(f"SELECT {named} FROM log", parameters).fetchnumpy().values())
+
+    def aggregate(self, *expressions: str) -> tuple[Any, ...]:
+        return self.database.execute(f"SELECT {', '.join(expressions)} FROM log").fetchone()
+
+    def cell_error(self, condition: str, name: str, problem: str) -> DataError:
+        """An error that quotes the first cell of the column `name` for which `condition` holds."""
+        (cells,) = self.select([f"CASE WHEN {condition} THEN left({self.fields[name].sql}::VARCHAR, 60) END"])
+        row = int(np.ma.getmaskarray(cells).argmin())
+        return self.origin.error(f"{cells[row]!r} {problem}", row, name)
+
+
+def _flattened(name: str, field: Field, origin: Origin, depth: int) -> Iterator[tuple[str, Field]]:
+    limits.NESTING.check(depth, origin.name)
+    if str(field.type) == "JSON":  # cells of mixed types
+        field = Field(f"({field.sql} ->> '$')", field.type)
+    if field.type.id != "struct":
+        yield name, field
+        return
+    for place, (key, kind) in enumerate(field.type.children, 1):
+        part = Field(f"struct_extract_at({field.sql}, {place})", kind)
+        yield from _flattened(f"{name}.{key}", part, origin, depth + 1)
