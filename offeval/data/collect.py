@@ -9,9 +9,8 @@ from gymnasium.vector import VectorEnv
 
 from offeval.data.behavior import Behavior, copier
 from offeval.data.dataset import Dataset
-from offeval.data.env_masks import masks_by_row, without_ignored_masks
+from offeval.data.env_masks import assuming, masks_by_row, without_ignored_masks
 from offeval.data.episodes import Episodes
-from offeval.data.origin import Origin
 from offeval.data.vector_run import VectorRun
 from offeval.errors import PolicyError, SettingError
 from offeval.policies import as_policy
@@ -57,7 +56,7 @@ def collect(
         try:
             log = replace(log, action_probs=actor.probs_of(log.observations, log.actions))
         except PolicyError as error:
-            log = replace(log, origin=Origin(assumptions=(f"No behaviour probabilities were logged. {error}",)))
+            log = assuming(log, f"No behaviour probabilities were logged. {error}")
     return Dataset.from_episodes(without_ignored_masks(log))
 
 
@@ -72,7 +71,8 @@ class _Limit:
 
 def _run_single(env: gymnasium.Env[Any, Any], actor: Behavior, episodes: int, limit: _Limit, seed: int) -> Episodes:
     keep_observation, keep_action = copier(env.observation_space), copier(env.action_space)
-    observations, actions, rewards, probs, masks, finals, ends, endings = ([] for _ in range(8))
+    columns: list[list[Any]] = [[] for _ in range(8)]
+    observations, actions, rewards, probs, masks, finals, ends, endings = columns
     for number in range(episodes):
         observation, info = env.reset(seed=None if number else seed)
         for _ in range(limit.steps):

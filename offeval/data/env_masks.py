@@ -37,5 +37,9 @@ def without_ignored_masks(log: Episodes) -> Episodes:
         if not forbidden:
             return log
         reason = f"the env accepted {forbidden:,} actions that they forbid"
-    assumptions = (*log.origin.assumptions, f"The env's action masks were left out, since {reason}.")
-    return replace(log, action_masks=None, origin=replace(log.origin, assumptions=assumptions))
+    return assuming(replace(log, action_masks=None), f"The env's action masks were left out, since {reason}.")
+
+
+def assuming(log: Episodes, sentence: str) -> Episodes:
+    """The log, with one more of the assumptions that its results will state."""
+    return replace(log, origin=replace(log.origin, assumptions=(*log.origin.assumptions, sentence)))

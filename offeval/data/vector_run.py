@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium.vector import VectorEnv
 
 from offeval.arrays import Batch, Bools, Ints
+from offeval.data.autoreset import autoreset_mode, guarding_final_observations, without_overwritten_finals
 from offeval.data.behavior import Behavior, copier
 from offeval.data.env_masks import masks_by_row
 from offeval.data.episodes import Episodes
@@ -23,9 +24,7 @@ class VectorRun:
         self, env: VectorEnv[Any, Any, Any], actor: Behavior, episodes: int, max_steps: int, on_cut: Callable[[], None]
     ) -> None:
         self.env, self.actor, self.max_steps, self.on_cut = env, actor, max_steps, on_cut
-        # The attribute comes first: in Gymnasium 1.1 to 1.3, envs of one class share their metadata.
-        mode = getattr(env.unwrapped, "autoreset_mode", None) or env.metadata.get("autoreset_mode")
-        self.needs_resets = getattr(mode, "value", mode) == "Disabled"
+        self.needs_resets = autoreset_mode(env) == "Disabled"
         self.owed = np.bincount(np.arange(episodes) % env.num_envs, minlength=env.num_envs)
         self.is_open = self.owed > 0
         """Which sub-envs are in an episode that is wanted."""
@@ -33,8 +32,15 @@ class VectorRun:
         self.ticks: list[tuple[Batch, Batch, Any, Any]] = []
         self.masks: list[tuple[int, Any]] = []
         self.closed: list[tuple[Ints, Ints, int, Bools, Batch]] = []
+        self.same_step_resets: list[tuple[Batch, Batch, Batch]] = []
+        """The observations around each reset that shared a step with an ending: before the end, at it, and after."""
 
     def run(self, seed: int) -> Episodes:
+        with guarding_final_observations(self.env) as is_guarded:
+            episodes = self._run(seed)
+        return episodes if is_guarded else without_overwritten_finals(episodes, self.same_step_resets)
+
+    def _run(self, seed: int) -> Episodes:
         env, ticks = self.env, self.ticks
         keep_observations = copier(env.single_observation_space, is_batch=True)
         keep_actions = copier(env.single_action_space, is_batch=True)
@@ -84,7 +90,8 @@ class VectorRun:
             # These sub-envs were reset in the same step, so `observations` holds the start of their next episodes.
             has_stored = info.get("_final_obs", info.get("_final_observation", np.ones(len(self.owed), bool)))
             rows = [stored[i] if has_stored[i] else take(observations, i) for i in envs]
-            finals = as_batch(rows, self.env.single_observation_space)
+            finals, restarts = as_batch(rows, self.env.single_observation_space), finals
+            self.same_step_resets.append((take(self.ticks[-1][0], envs), finals, restarts))
         self.closed.append((envs, self.first_tick[envs], len(self.ticks), np.asarray(terminated)[envs], finals))
         self.owed[envs] -= 1
         self.is_open[envs] = False

@@ -28,15 +28,24 @@ class _File:
     name: str
     size: int
     cells: int = 0
-    bytes: int = 0
+    declared_bytes: int = 0
+    visits: int = 0
     memory_types: dict[np.dtype[Any], Any] = field(default_factory=dict)
+
+    def visit(self) -> None:
+        """A link takes more than 8 bytes, so only groups that share members can be visited more often than this."""
+        self.visits += 1
+        if self.visits > self.size // 8:
+            raise DataError("its groups lead to the same members over and over. Write it again.")
 
     def count(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> None:
         self.cells += math.prod(shape)
-        self.bytes += math.prod(shape) * dtype.itemsize
+        self.declared_bytes += math.prod(shape) * dtype.itemsize
         limits.CELLS.check(self.cells, self.name)
-        if self.bytes > MAX_EXPANSION * self.size:
-            raise DataError(f"it declares {self.bytes:,} bytes of arrays but holds {self.size:,}. Write it again.")
+        if self.declared_bytes > MAX_EXPANSION * self.size:
+            raise DataError(
+                f"it declares {self.declared_bytes:,} bytes of arrays but holds {self.size:,}. Write it again."
+            )
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +67,7 @@ class Group:
             raise DataError(f"it has no {name!r}. Copy or write it again.")
         if self._id.links.get_info(name.encode()).type != h5l.TYPE_HARD:
             raise _leads_elsewhere(name)
+        self._file.visit()
         member = h5o.open(self._id, name.encode())
         if not isinstance(member, h5g.GroupID):
             return self._read(member, name)

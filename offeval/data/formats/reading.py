@@ -97,7 +97,7 @@ def as_probabilities(key: str, values: ArrayLike) -> Floats:
 def terminations_among(is_done: Bools, steps: Ints) -> tuple[Bools, str]:
     """Which of a lone flag's endings are terminations, and a sentence that says so. `steps` count from 1."""
     is_at_limit = is_done & (steps == steps.max())
-    if is_at_limit.sum() < 2:
+    if is_at_limit.sum() < 2 or steps.max() == 1:  # a log of single steps is a bandit's
         return is_done, "One flag marks every end. No time limit shows, so all were read as terminations."
     return is_done & ~is_at_limit, (
         f"One flag marks every end. The {is_at_limit.sum():,} episodes that stop at the greatest length, "
