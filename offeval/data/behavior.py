@@ -3,6 +3,8 @@
 from bisect import bisect_right
 from collections.abc import Callable
 from copy import deepcopy
+from functools import cache
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -38,8 +40,10 @@ class Behavior:
         self.rng, self.obeys_masks = rng, obeys_masks
         self._is_listed = self.actions.is_finite and (obeys_masks or isinstance(policy, FinitePolicy))
         self._members = self.actions.decode(self.actions.members()) if self._is_listed else None
-        self._is_tabular = self._is_listed and not obeys_masks and isinstance(observation_space, spaces.Discrete)
-        self._rows: dict[int, tuple[list[float], list[float]]] = {}
+        self._is_nested = isinstance(observation_space, spaces.Dict | spaces.Tuple)
+        self._is_scalar = isinstance(action_space, spaces.Discrete | Labels)
+        # Asking the policy costs many steps of a small env, so each discrete state is asked about once.
+        self._is_tabular, self._probs_in = isinstance(observation_space, spaces.Discrete), cache(self._probs_at)
 
     def draw(self, observations: Batch, masks: Bools | None) -> tuple[Batch, Floats | None]:
         if not self._is_listed:
@@ -51,12 +55,13 @@ class Behavior:
         return take(self._members, indices), probs[np.arange(len(probs)), indices]
 
     def draw_one(self, observation: Any, mask: Bools | None) -> tuple[Any, float | None]:
-        if self._is_tabular:
-            index, prob = self._draw_from_table(int(observation))
-            return self._single(self._members, index), prob
-        batch = as_batch([observation], self.observations.space)
-        actions, probs = self.draw(batch, None if mask is None else mask[None])
-        return self._single(actions, 0), None if probs is None else probs[0]
+        if not self._is_listed or self.obeys_masks:
+            actions, probs = self.draw(self._batch_of(observation), None if mask is None else mask[None])
+            return self._single(actions, 0), None if probs is None else probs[0]
+        # For one row, plain Python is several times as quick as NumPy.
+        row, cumulative = self._probs_in(int(observation)) if self._is_tabular else self._probs_at(observation)
+        index = bisect_right(cumulative, self.rng.random() * cumulative[-1], hi=len(row) - 1)
+        return self._single(self._members, index), row[index]
 
     def probs_of(self, observations: Batch, actions: Batch) -> Floats:
         """The probability or density of each action. A policy that has none raises `PolicyError`."""
@@ -64,14 +69,13 @@ class Behavior:
         log_probs = [self.policy.log_prob(take(observations, rows), take(actions, rows)) for rows in blocks]
         return np.exp(np.concatenate(log_probs))
 
-    def _draw_from_table(self, state: int) -> tuple[int, float]:
-        """Asking the policy costs many steps of a small env, so each state is asked about once."""
-        if state not in self._rows:
-            probs = self.policy.probs(np.array([state]))[0]
-            self._rows[state] = probs.tolist(), probs.cumsum().tolist()
-        row, cumulative = self._rows[state]
-        index = bisect_right(cumulative, self.rng.random() * cumulative[-1], hi=len(row) - 1)
-        return index, row[index]
+    def _probs_at(self, observation: Any) -> tuple[list[float], list[float]]:
+        """The probabilities of all actions, and their running totals."""
+        row = self.policy.probs(self._batch_of(observation))[0].tolist()
+        return row, list(accumulate(row))
+
+    def _batch_of(self, observation: Any) -> Batch:
+        return as_batch([observation], self.observations.space) if self._is_nested else np.array([observation])
 
     def _in_env_form(self, actions: Batch, rows: int) -> Batch:
         space, is_plain = self.actions.space, isinstance(actions, np.ndarray)
@@ -80,8 +84,7 @@ class Behavior:
         return self.actions.decode(encode_actions(actions, self.actions, rows))
 
     def _single(self, actions: Batch, row: int) -> Any:
-        is_scalar = isinstance(self.actions.space, spaces.Discrete | Labels)
-        return actions.item(row) if is_scalar else take(actions, row)
+        return actions.item(row) if self._is_scalar else take(actions, row)
 
 
 def _restricted(probs: Floats, masks: Bools) -> Floats:

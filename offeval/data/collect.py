@@ -77,8 +77,7 @@ def _run_single(env: gymnasium.Env[Any, Any], actor: Behavior, episodes: int, li
         observation, info = env.reset(seed=None if number else seed)
         for _ in range(limit.steps):
             observations.append(keep_observation(observation))
-            mask = info.get("action_mask")
-            if mask is not None:
+            if (mask := info.get("action_mask")) is not None:
                 masks.append((len(actions), mask := np.array(mask)))
             action, prob = actor.draw_one(observation, mask)
             actions.append(keep_action(action))

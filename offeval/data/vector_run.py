@@ -65,7 +65,8 @@ class VectorRun:
             # By default the tick after an end ignores its action and only resets, so the next episode starts later.
             starts_now = self.needs_resets or "final_obs" in info or "final_observation" in info
             self.first_tick[is_done] = len(ticks) + (not starts_now)
-            self.is_open[is_done] = self.owed[is_done] > 0
+            # A sub-env that was cut stays closed until its own episode ends.
+            np.logical_and(is_done, self.owed, out=self.is_open, where=is_closing)
             if not np.count_nonzero(self.is_open):
                 if not self.owed.any():
                     return self._episodes()
@@ -92,9 +93,8 @@ class VectorRun:
             rows = [stored[i] if has_stored[i] else take(observations, i) for i in envs]
             finals, restarts = as_batch(rows, self.env.single_observation_space), finals
             self.same_step_resets.append((take(self.ticks[-1][0], envs), finals, restarts))
-        self.closed.append((envs, self.first_tick[envs], len(self.ticks), np.asarray(terminated)[envs], finals))
+        self.closed.append((envs, self.first_tick[envs], len(self.ticks), terminated[envs], finals))
         self.owed[envs] -= 1
-        self.is_open[envs] = False
 
     def _episodes(self) -> Episodes:
         envs_by_tick, first_ticks, end_ticks, terminated, finals = zip(*self.closed, strict=True)

@@ -32,7 +32,8 @@ def to_minari(
         raise SettingError(f"{dataset_id!r} is not a Minari id, such as 'shop/prices-v0'. Give the folder as root=.")
     if data_format not in ("hdf5", "arrow", "parquet"):
         raise SettingError(f"data_format must be 'hdf5', 'arrow' or 'parquet', not {data_format!r}.")
-    folder = (minari.local_root() if root is None else Path(root)) / dataset_id
+    # Minari cannot write to a relative path.
+    folder = (minari.local_root() if root is None else Path(root)).expanduser().absolute() / dataset_id
     if folder.exists():
         raise SettingError(f"{folder} exists already. Remove it, or give the dataset another version.")
     index = _episode_index(data)
