@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from os import PathLike
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from offeval.arrays import Batch, Bools, Floats
 from offeval.data.encoding import Encoder, encode_episodes, masks_at
@@ -15,6 +16,7 @@ from offeval.data.fields import batch_field, flag_field, mask_field, number_fiel
 from offeval.data.origin import Origin, SkippedRows
 from offeval.data.rows import EpisodeIndex, Starts, Transitions
 from offeval.data.tables import TableOptions, read_table
+from offeval.data.tables.export import export_table
 from offeval.spaces import Schema
 
 NO_SUCCESSOR = "the episode was cut here and its final observation was not stored, so the row leads nowhere"
@@ -182,6 +184,10 @@ class Dataset:
     @property
     def initial_observations(self) -> Batch:
         return self.observation_schema.decode(self.starts.states)
+
+    def to_table(self, path: str | PathLike[str] | None = None, *, overwrite: bool = False) -> dict[str, NDArray[Any]]:
+        """The log as named columns, with one row for each step. With a path, also as CSV, Parquet or JSON lines."""
+        return export_table(self, path, overwrite)
 
     def episode_returns(self, gamma: float = 1.0) -> Floats:
         """The sum of each episode's logged rewards, discounted by `gamma`."""

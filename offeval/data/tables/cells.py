@@ -1,7 +1,7 @@
 """From a table's columns to arrays: numbers, lists of numbers, or labels."""
 
-import re
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,15 +10,14 @@ from numpy.typing import NDArray
 
 from offeval.arrays import Bools, Ints
 from offeval.data import limits
+from offeval.data.tables.formulas import unguarded
 from offeval.data.tables.numerals import find_decimal, standard_sql
 from offeval.data.tables.table import Table
 
 INTEGERS = {"tinyint", "smallint", "integer", "bigint", "utinyint", "usmallint", "uinteger", "ubigint"}
 NUMBERS = INTEGERS | {"boolean", "float", "double"}
 LISTS = {"list", "array"}
-FORMULA = re.compile(r"'*[=+\-@\t\r]")
-"""Text that a spreadsheet would run, unless an apostrophe stands before it."""
-_MISSING = "('', 'na', 'n/a', '#n/a', '<na>', 'null', 'none', 'nan', '\\N')"
+_MISSING = "('', 'na', 'n/a', '#n/a', '<na>', 'null', 'nan', '\\n')"
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +34,13 @@ class Column:
     @property
     def cells(self) -> NDArray[Any]:
         return self.values if self.labels is None else self.labels[self.values]
+
+    @property
+    def cells_or_blanks(self) -> NDArray[Any]:
+        """The cells, with NaN for a blank among numbers and "" for one among labels."""
+        if not self.is_blank.any():
+            return self.cells
+        return np.where(self.is_blank, np.nan if self.labels is None else "", self.cells.T).T
 
 
 def read_columns(table: Table, names: list[str], as_text: Collection[str], decimal: str | None) -> dict[str, Column]:
@@ -89,10 +95,20 @@ def _text(table: Table, name: str) -> Column:
     if not labels:
         return column
     limits.LABEL_LENGTH.check(max(map(len, labels)), f"{table.origin.name}, column {name}")
-    if {label.casefold() for label in labels} <= {"true", "false"}:
-        return replace(column, values=np.array([label.casefold() == "true" for label in labels])[column.values])
-    labels = [label[1:] if label.startswith("'") and FORMULA.match(label) else label for label in labels]
+    if table.is_delimited:
+        labels = list(map(unguarded, labels))
+    # Labels become numbers only if nothing is lost: "007" and "1.10" stay text.
+    for kind in (int, float):
+        with suppress(ValueError, OverflowError):
+            if (numbers := np.array(labels).astype(kind)).astype(str).tolist() == labels:
+                return replace(column, values=numbers[column.values])
     return replace(column, labels=np.array(labels))
+
+
+def _truths_as_numbers(column: Column) -> Column:
+    if column.labels is None or not {label.casefold() for label in column.labels} <= {"true", "false"}:
+        return column
+    return Column(column.name, (np.strings.lower(column.labels) == "true")[column.values], column.is_blank)
 
 
 def _from_text(table: Table, names: list[str], decimal: str | None) -> dict[str, Column]:
@@ -119,7 +135,7 @@ def _from_text(table: Table, names: list[str], decimal: str | None) -> dict[str,
 
 
 def _is_word(cell: str) -> str:
-    return f"try_cast({cell} AS DOUBLE) IS NULL AND lower(trim({cell})) NOT IN {_MISSING.lower()}"
+    return f"try_cast({cell} AS DOUBLE) IS NULL AND lower(trim({cell})) NOT IN {_MISSING} AND {cell} != 'None'"
 
 
 def _count_words(table: Table, cell: str) -> int:
@@ -135,11 +151,11 @@ def _with_words(table: Table, numbers: Column, cell: str, words: int) -> Column:
     if np.count_nonzero(~numbers.is_blank) >= words:
         problem = "is not a number, as the other cells are. Mend it, or declare the column categorical."
         raise table.cell_error(_is_word(cell), name, problem)
-    return _text(table, name)
+    return _truths_as_numbers(_text(table, name))
 
 
 def _whole_if_written_so(table: Table, column: Column, cell: str) -> Column:
-    """ "20" is an integer, and may be a label; "20.0" is a quantity."""
+    """20 is an integer, and may be a label; 20.0 is a quantity."""
     if not np.array_equal(column.values[:100], column.values[:100].round(), equal_nan=True):
         return column
     fraction = f"regexp_matches({cell}, '[.eE]') AND try_cast({cell} AS DOUBLE) IS NOT NULL"

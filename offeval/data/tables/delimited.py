@@ -2,6 +2,7 @@
 
 import csv
 import glob
+import mmap
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -12,6 +13,7 @@ import numpy as np
 
 from offeval.arrays import Ints
 from offeval.data import limits
+from offeval.data.tables.formulas import unguarded
 from offeval.data.tables.options import TableOptions
 from offeval.data.tables.roles import count_known, listed, plain
 from offeval.data.tables.text_files import copy_as_utf8
@@ -25,7 +27,11 @@ HEADER_SEARCH_LINES = 100
 class Header:
     line: int
     separator: str
-    names: list[str]
+    cells: list[str]
+
+    @property
+    def names(self) -> list[str]:
+        return [unguarded(cell.strip()) or f"(column {place})" for place, cell in enumerate(self.cells, 1)]
 
 
 def read_delimited(
@@ -48,6 +54,7 @@ def read_delimited(
         database.begin()
         try:
             is_tidy = _insert(database, copy, header.separator, header.line, places) == len(lines)
+            is_tidy = is_tidy and not _repeats_header(copy, header)
         except duckdb.InvalidInputException:
             is_tidy = False
         if is_tidy:
@@ -85,7 +92,7 @@ def _find_header(copy: Path, file: Path, options: TableOptions) -> Header:
     number, separator, line = best
     limits.COLUMNS.check(line.count(separator) + 1, str(file))
     _, cells = next(_records([line], separator, file))
-    return Header(number, separator, [cell.strip() or f"(column {place})" for place, cell in enumerate(cells, 1)])
+    return Header(number, separator, cells)
 
 
 def _places(names: list[str], first_names: list[str], file: Path, first_file: Path) -> list[int]:
@@ -107,13 +114,20 @@ def _insert(database: Any, path: Path, separator: str, skip: int, places: list[i
     return database.execute(query, [glob.escape(str(path)), separator, skip, columns]).fetchone()[0]
 
 
+def _repeats_header(copy: Path, header: Header) -> bool:
+    """Joining parts with `cat` leaves their headers among the rows."""
+    with copy.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
+        *_, line = (text.readline() for _ in range(header.line))
+        return text.find(line) >= 0
+
+
 def _tidy(copy: Path, tidy: Path, header: Header, file: Path) -> Ints:
     """The slow way, for a file whose rows are not simply its lines: rewrite it, and note where each row began."""
     width, lines = len(header.names), []
     with copy.open(encoding="utf-8") as text, tidy.open("w", encoding="utf-8", newline="") as target:
         writer = csv.writer(target, lineterminator="\n")
         for line, cells in _records(islice(text, header.line, None), header.separator, file, header.line):
-            if not "".join(cells).strip():
+            if not "".join(cells).strip() or cells == header.cells:
                 continue
             if len(cells) < width or "".join(cells[width:]).strip():
                 raise DataError(

@@ -32,6 +32,10 @@ def read_table(
         raise SettingError("A one-step log has no arrival rows. Leave out one_step or rewards_on_arrival.")
     with connect() as (database, scratch), naming_faults(name_of(source)):
         table = open_table(source, database, scratch, options)
+        observation_space, action_space = (
+            stored if given is None and not (options.columns or options.categorical or options.continuous) else given
+            for given, stored in zip((observation_space, action_space), table.spaces, strict=True)
+        )
         roles = Roles.of(list(table.fields), options, table.origin)
         if not options.one_step and not any(role in roles for role in ("episode", *FLAG_ROLES)):
             raise table.origin.error(
@@ -46,7 +50,10 @@ def read_table(
 
 def _text_columns(roles: Roles, observation_space: Space, action_space: Space) -> list[str]:
     """Columns of labels, where "1" may stand beside "none"."""
-    names = list(roles.categorical)
+    labelled = [key for name, key in zip(roles["obs"], keys_of(roles["obs"]), strict=True) if name in roles.categorical]
+    following = zip(roles["next_obs"], keys_of(roles["next_obs"]), strict=True)
+    is_lone = len(roles["obs"]) == 1 and labelled
+    names = [*roles.categorical, *(name for name, key in following if is_lone or key in labelled)]
     for role, space in (("obs", observation_space), ("next_obs", observation_space), ("action", action_space)):
         parts = space.spaces if isinstance(space, spaces.Dict) else {}
         keys = keys_of(roles[role])
@@ -110,7 +117,7 @@ def _episodes(
         "action_probs": roles["action_prob"] or roles["action_log_prob"],
         "action_masks": roles["action_mask"],
     }
-    kept = {column.name: _kept(column) for column in steps.columns["kept"]}
+    kept = {column.name: column.cells_or_blanks for column in steps.columns["kept"]}
     return Episodes(
         observations=observations,
         actions=actions,
@@ -217,10 +224,3 @@ def _action_probs(steps: Rows) -> Any:
     if "action_log_prob" in steps.columns:
         return np.exp(numbers(steps.columns["action_log_prob"][0], steps.origin).astype(np.float64).clip(max=700))
     return None
-
-
-def _kept(column: Column) -> Any:
-    """The cells as they are. A blank is NaN among numbers, and "" among labels."""
-    if not column.is_blank.any():
-        return column.cells
-    return np.where(column.is_blank, np.nan if column.labels is None else "", column.cells.T).T

@@ -88,6 +88,10 @@ def count_known(names: Iterable[str], options: TableOptions) -> int:
     return sum(name in _ROLE_OF or name in given for name in set(map(plain, names)))
 
 
+def could_play_role(name: str) -> bool:
+    return any(_by_default([name], role, set()) for role in SPELLINGS)
+
+
 def keys_of(names: Sequence[str]) -> list[str]:
     """Names less the role's own word or the nested column that all share: "obs_speed" gives "speed"."""
     words = "|".join(sorted(_ROLE_OF, key=len, reverse=True)).replace("_", "[ _.-]?")

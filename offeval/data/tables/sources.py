@@ -4,6 +4,8 @@ import glob
 import json
 import os
 import re
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +19,9 @@ from offeval.data.tables.options import TableOptions
 from offeval.data.tables.table import Table, naming_faults
 from offeval.data.tables.text_files import OPENERS, copy_as_utf8
 from offeval.errors import DataError, import_extra
+from offeval.spaces.description import space_from_description
 
+SPACES_KEY = "offeval_spaces"
 KINDS = {
     **dict.fromkeys((".csv", ".tsv", ".tab", ".txt"), "CSV"),
     **dict.fromkeys((".parquet", ".pq"), "Parquet"),
@@ -42,7 +46,7 @@ def open_table(source: Any, database: Any, scratch: Path, options: TableOptions)
     path = Path(source).expanduser()
     files = _files(path)
     names = None
-    match kind_of(files[0]):
+    match kind := kind_of(files[0]):
         case "CSV":
             names, rows = read_delimited(database, files, scratch, options)
             relation = database.table("cells")
@@ -50,12 +54,19 @@ def open_table(source: Any, database: Any, scratch: Path, options: TableOptions)
             relation, rows = _read_json(database, files, scratch, options)
         case _:
             relation, rows = _read_parquet(database, files, path)
+    table = Table.of(database, relation, _origin(path, files, rows), names)
+    if kind == "Parquet":
+        return replace(table, spaces=_stored_spaces(database, files))
+    return replace(table, is_delimited=kind == "CSV")
+
+
+def _origin(path: Path, files: list[Path], rows: list[Ints]) -> Origin:
     if path.is_file():
-        return Table.of(database, relation, Origin(str(path), rows[0]), names)
+        return Origin(str(path), rows[0])
     firsts = np.cumsum([0, *(part[-1] + 1 if len(part) else 0 for part in rows[:-1])]).tolist()
     numbers = np.concatenate([part + first for part, first in zip(rows, firsts, strict=True)])
     parts = tuple((str(file.relative_to(path)), first) for file, first in zip(files, firsts, strict=True))
-    return Table.of(database, relation, Origin(str(path), numbers, parts=parts), names)
+    return Origin(str(path), numbers, parts=parts)
 
 
 def _files(path: Path) -> list[Path]:
@@ -100,6 +111,19 @@ def _read_parquet(database: Any, files: list[Path], root: Path) -> tuple[Any, li
     return database.read_parquet(paths, union_by_name=True, hive_partitioning=is_partitioned), rows
 
 
+def _stored_spaces(database: Any, files: list[Path]) -> tuple[Any, Any]:
+    """The spaces that `to_table` stored, if all parts agree on them."""
+    query = f"SELECT decode(value) FROM parquet_kv_metadata(?) WHERE key = '{SPACES_KEY}'"
+    texts = [text for (text,) in database.execute(query, [list(map(_literal, files))]).fetchall()]
+    if len(texts) != len(files) or len(set(texts)) != 1:
+        return None, None
+    try:
+        observations, actions = (stored and space_from_description(stored) for stored in json.loads(texts[0]))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise DataError(f"{files[0]}: the spaces stored in it cannot be read: {error} Export it again.") from None
+    return observations, actions
+
+
 def _read_json(database: Any, files: list[Path], scratch: Path, options: TableOptions) -> tuple[Any, list[Ints]]:
     import duckdb
 
@@ -110,8 +134,11 @@ def _read_json(database: Any, files: list[Path], scratch: Path, options: TableOp
             ?, records = true, sample_size = -1, maximum_sample_files = -1, union_by_name = true,
             map_inference_threshold = -1, field_appearance_threshold = 0, dateformat = 'iso', timestampformat = 'iso',
             maximum_depth = ?, maximum_object_size = ?, filename = '_part_', hive_partitioning = false)"""
+    filled = [_literal(copy) for copy, lines in zip(copies, line_counts, strict=True) if lines]
+    if not filled:
+        raise DataError(f"{files[0]}: the log holds no rows.")
     try:
-        database.execute(query, [list(map(_literal, copies)), limits.NESTING.most + 3, limits.LINE_BYTES.most])
+        database.execute(query, [filled, limits.NESTING.most + 3, limits.LINE_BYTES.most])
     except duckdb.Error:
         for file, copy in zip(files, copies, strict=True):
             _refuse_broken_line(file, copy)
@@ -145,7 +172,20 @@ def _refuse_broken_line(file: Path, copy: Path) -> None:
                 )
 
 
+def _open_arrays(columns: Mapping[Any, Any], database: Any) -> Table:
+    origin, arrays = Origin(name_of(columns)), [np.ascontiguousarray(values) for values in columns.values()]
+    if len({array.shape for array in arrays}) != 1 or arrays[0].ndim != 1:
+        raise origin.error("a dict must hold flat columns of one length. For other arrays, use Dataset.from_arrays.")
+    plain = {
+        f"c{place}": array.astype(object) if array.dtype.kind == "U" else array for place, array in enumerate(arrays)
+    }
+    database.register("arrays", plain)
+    return Table.of(database, database.sql("FROM arrays"), origin, list(map(str, columns)))
+
+
 def _open_frame(frame: Any, database: Any) -> Table:
+    if isinstance(frame, Mapping):
+        return _open_arrays(frame, database)
     library = type(frame).__module__.partition(".")[0]
     if library == "polars":
         import_extra("pyarrow", "arrow")

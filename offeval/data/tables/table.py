@@ -59,6 +59,9 @@ class Table:
     database: Any
     fields: dict[str, Field]
     origin: Origin
+    is_delimited: bool = False
+    spaces: tuple[Any, Any] = (None, None)
+    """Of observations and actions, where the file stores them."""
 
     @staticmethod
     def of(database: Any, relation: Any, origin: Origin, names: Sequence[str] | None = None) -> "Table":
