@@ -2,20 +2,36 @@
 
 from offeval.data import Dataset, Recorder, collect, load
 from offeval.errors import DataError, OffevalError
+from offeval.estimators import DoublyRobust, Measure, MinimaxQ, MinimaxW, Regulariser
+from offeval.evaluation import Comparison, compare, evaluate
+from offeval.functions import Kernel, Linear, Tabular
+from offeval.inference import Estimate
 from offeval.policies import Policy, as_policy
 from offeval.spaces import Labels
 from offeval.truth import MDP, monte_carlo
 
 __all__ = [
     "MDP",
+    "Comparison",
     "DataError",
     "Dataset",
+    "DoublyRobust",
+    "Estimate",
+    "Kernel",
     "Labels",
+    "Linear",
+    "Measure",
+    "MinimaxQ",
+    "MinimaxW",
     "OffevalError",
     "Policy",
     "Recorder",
+    "Regulariser",
+    "Tabular",
     "as_policy",
     "collect",
+    "compare",
+    "evaluate",
     "load",
     "monte_carlo",
 ]

@@ -2,9 +2,9 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
-from offeval_envs import Graph, Gridwalk, RandomMDP
 
 from offeval import MDP
+from offeval_envs import Graph, Gridwalk, RandomMDP
 
 NAMES = ["offeval/Graph-v0", "offeval/Gridwalk-v0", "offeval/RandomMDP-v0"]
 

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
-from offeval_envs import RandomMDP
 from scipy import stats
 
 from offeval import MDP
+from offeval_envs import RandomMDP
 
 ENV = RandomMDP(states=4, termination=0.2)
 PROBLEM = MDP.from_env(ENV)

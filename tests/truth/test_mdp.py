@@ -5,10 +5,10 @@ from gymnasium import spaces
 from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
 from hypothesis import given
 from hypothesis import strategies as st
-from offeval_envs import Gridwalk, RandomMDP
 
 from offeval import MDP, DataError, Policy
 from offeval.errors import PolicyError, SettingError
+from offeval_envs import Gridwalk, RandomMDP
 
 random_envs = st.builds(
     RandomMDP,

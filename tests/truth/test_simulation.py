@@ -2,11 +2,11 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium.wrappers import TimeLimit, TransformReward
-from offeval_envs import RandomMDP, TableEnv
 
 from offeval import MDP, Policy
 from offeval.errors import SettingError
 from offeval.truth import monte_carlo, simulation
+from offeval_envs import RandomMDP, TableEnv
 
 ONLY_ACTION = Policy.from_table([[1]])
 

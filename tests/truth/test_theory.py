@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from offeval_envs import RandomMDP
 
 from offeval import MDP, truth
 from offeval.errors import SettingError
+from offeval_envs import RandomMDP
 
 GAMMA = 0.8
 

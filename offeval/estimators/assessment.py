@@ -1,0 +1,76 @@
+"""From an estimator's fit to the `Estimate` that users get."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from offeval.errors import SolveError
+from offeval.estimators import checks
+from offeval.estimators.bounds import plausible_values
+from offeval.estimators.estimator import Estimator, Fit
+from offeval.estimators.minimax import MinimaxQ
+from offeval.estimators.support import USUAL_SHARE, Outside, outside_logged_pairs, outside_neighbourhoods
+from offeval.functions import FittedFunction, PairFunction, Tabular
+from offeval.inference import Estimate, Scores
+from offeval.problem import Problem, Target
+
+
+def estimate(target: Target, estimator: Estimator, level: float) -> Estimate:
+    fit, problem = estimator.fit(target), target.problem
+    if not (np.isfinite(fit.scores.value) and np.isfinite(fit.scores.standard_error)):
+        raise SolveError(f"{estimator.name} gave no finite value. Try the default estimator, or a lower gamma.")
+    outside = _outside(target, fit)
+    diagnostics = {**fit.diagnostics, "unsupported_share": outside.share}
+    findings = [
+        *fit.findings,
+        checks.check_support(outside),
+        checks.check_range(problem, fit.scores.value),
+        checks.check_episodes(problem, fit.scores),
+    ]
+    sampled_weights = np.zeros(0)
+    if fit.visits is not None:
+        diagnostics["effective_rows"] = rows = checks.effective_rows(problem, fit.visits)
+        diagnostics["imbalance"] = gap = checks.imbalance(target, fit.visits)
+        findings += [checks.check_effective_rows(rows), checks.check_balance(gap)]
+        findings += [checks.check_ending(problem, fit.visits)]
+        sampled_weights = problem.weight_scale * fit.visits.total[problem.sample.span]
+    return Estimate(
+        _widened(problem, fit.scores, outside.share),
+        level,
+        estimator.name,
+        (*sorted(filter(None, findings), key=lambda finding: not finding.blocks_trust), *checks.notes_on_log(problem)),
+        diagnostics,
+        _for_users(problem, fit.q),
+        _for_users(problem, fit.w),
+        sampled_weights,
+        outside.by_action,
+    )
+
+
+def _outside(target: Target, fit: Fit) -> Outside:
+    data = target.problem.data
+    has_named_states = data.observation_schema.is_finite and data.observation_schema.width == 1
+    if fit.is_tabular or (has_named_states and data.action_schema.is_finite):
+        # Only tabular weights tell exactly how much flows into unseen pairs.
+        visits = target.shared("tabular visits", lambda: MinimaxQ(Tabular()).fit(target).visits)
+        assert visits is not None
+        return outside_logged_pairs(target, visits)
+    found = outside_neighbourhoods(target, fit.visits)
+    # The logging policy itself strays this often; only the excess is the target's.
+    usual = 2 * (1 - USUAL_SHARE)
+    kept = max(0.0, 1 - usual / max(found.share, usual)) / (1 - usual)
+    return Outside(found.share * kept, {name: share * kept for name, share in found.by_action.items() if kept})
+
+
+def _widened(problem: Problem, scores: Scores, unsupported: float) -> Scores:
+    """What happens outside the log may be worth anything that the rewards allow."""
+    low, high = plausible_values(problem)
+    below, above = (
+        float(np.clip(room, 0, unsupported * (high - low))) for room in (scores.value - low, high - scores.value)
+    )
+    return replace(scores, doubt=(scores.doubt[0] + below, scores.doubt[1] + above))
+
+
+def _for_users(problem: Problem, function: PairFunction | None) -> FittedFunction | None:
+    data = problem.data
+    return function and FittedFunction(function, data.observation_schema, data.action_schema, problem.horizon)

@@ -1,0 +1,38 @@
+"""The values that the logged rewards make possible."""
+
+import numpy as np
+
+from offeval.problem import Problem
+
+
+def value_bounds(problem: Problem) -> tuple[float, float]:
+    """The least and the most that any policy can be worth, if it is paid within the log's range."""
+    return problem.shared("value bounds", lambda: (-_most(problem, -1, None), _most(problem, 1, None)))
+
+
+def plausible_values(problem: Problem) -> tuple[float, float]:
+    """A finite range for what the log never shows. It includes 0, since an unseen action may pay nothing."""
+
+    def compute() -> tuple[float, float]:
+        longest = None
+        if problem.gamma == 1 and problem.horizon is None:
+            mean_length = 1 / (problem.rows.weights @ problem.rows.terminated)
+            longest = int(max(problem.row_steps.max() + 1, 3 * mean_length))
+        return min(0.0, -_most(problem, -1, longest)), max(0.0, _most(problem, 1, longest))
+
+    return problem.shared("plausible values", compute)
+
+
+def _most(problem: Problem, sign: int, longest: int | None) -> float:
+    """The best of never ending, ending at once, and ending at the last step; all else lies between."""
+    rows, gamma, horizon = problem.data.logged, problem.gamma, longest or problem.horizon
+    going, ending = sign * rows.rewards[~rows.terminated], sign * rows.rewards[rows.terminated]
+    options = [ending.max()] if len(ending) else []
+    if len(going):
+        best = going.max()
+        if horizon is None:
+            options.append(best / (1 - gamma) if gamma < 1 else np.inf * best if best else 0.0)
+        else:
+            before_last = best * (gamma ** np.arange(horizon - 1)).sum()
+            options.append(before_last + gamma ** (horizon - 1) * max(best, ending.max(initial=-np.inf)))
+    return float(max(options))

@@ -1,0 +1,104 @@
+"""One minimax problem made concrete: its equations, the two players' norms, and the way to its solution."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+
+from offeval.arrays import Floats
+from offeval.estimators.equations import Equations
+from offeval.estimators.moments import dense
+from offeval.estimators.regulariser import RegulariserOnClass, newton
+from offeval.solver import Constraints, Saddle
+from offeval.solver.saddle import RIDGE_RANGE
+
+EVIDENCE_ROUNDS = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    coefficients: Floats
+    companion: Floats
+    """The other problem's solution on the discriminators' features: the gradient of the return in the moments."""
+    diagnostics: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Game:
+    equations: Equations
+    companion_equations: Equations
+    measure_gram: Floats
+    class_penalty: float
+    discriminator_axes: Floats
+    span: Floats | None
+    regulariser: RegulariserOnClass | None = None
+    slope: Floats | None = None
+    """A linear term in the objective."""
+    constraints: Callable[[int], Constraints] | None = None
+    """For each step."""
+
+    @cached_property
+    def saddle(self) -> Saddle:
+        return Saddle.factor(dense(self.equations.operator), self._penalty, self.discriminator_axes, self.span)
+
+    def solve(self, ridge: float = 0.0, radius: float | None = None) -> Solution:
+        """The point of the path with this ridge, or the one whose discriminator has this radius."""
+        solved: dict[int, tuple[Game, float, Floats]] = {}
+
+        def solve_step(moments: Floats, step: int) -> Floats:
+            def solve_quadratic(game: Game) -> Floats:
+                constraints = game.constraints(step) if game.constraints else None
+                used = game.saddle.ridge_for_radius(moments, radius, game.slope, constraints) if radius else ridge
+                solved[step] = game, used, moments
+                return game.saddle.solve(moments, used, game.slope, constraints)
+
+            if self.regulariser is None:
+                return solve_quadratic(self)
+            return newton(
+                lambda x: solve_quadratic(self._near(x)),
+                lambda x: self._objective(x, moments, ridge, radius),
+                len(self.measure_gram),
+            )
+
+        def adjoint_step(functional: Floats, step: int) -> Floats:
+            game, used, _ = solved[step]
+            return game.saddle.adjoint(functional, used)
+
+        coefficients = self.equations.solve(solve_step)
+        game, used, moments = solved[0]
+        residual = game.saddle.residual_norm(moments, coefficients[:, 0])
+        diagnostics = {"ridge": used, "residual": residual, "degrees_of_freedom": game.saddle.degrees_of_freedom(used)}
+        return Solution(coefficients, self.companion_equations.solve(adjoint_step), diagnostics)
+
+    def ridge_by_evidence(self, noise_of: Callable[[Floats], float], rows: float) -> float:
+        """The ridge under which the moments are likeliest, by MacKay's fixed point.
+
+        It is the Bellman errors' variance over the function's, so it vanishes where the log leaves no doubt.
+        """
+        ridge = 1e-7
+        for _ in range(EVIDENCE_ROUNDS):
+            x = self.equations.solve(lambda moments, _, ridge=ridge: self.saddle.solve(moments, ridge))  # type: ignore[misc]
+            freedom = self.saddle.degrees_of_freedom(ridge)
+            signal = x[:, 0] @ self._penalty @ x[:, 0] / max(freedom, 1e-300)
+            previous, ridge = ridge, float(np.clip(noise_of(x) / max(rows - freedom, 1) / (signal or 1), *RIDGE_RANGE))
+            if abs(np.log(ridge / previous)) < 0.1:
+                break
+        return ridge
+
+    @cached_property
+    def _penalty(self) -> Floats:
+        return self.measure_gram + self.class_penalty * np.eye(len(self.measure_gram))
+
+    def _near(self, x: Floats) -> "Game":
+        """The game with the regulariser replaced by its quadratic model at x."""
+        assert self.regulariser is not None
+        hessian, slope = self.regulariser.quadratic_model(x)
+        return replace(self, measure_gram=hessian, slope=slope if self.slope is None else slope + self.slope)
+
+    def _objective(self, x: Floats, moments: Floats, ridge: float, radius: float | None) -> float:
+        assert self.regulariser is not None
+        residual = self.saddle.residual_norm(moments, x)
+        inner = radius * residual if radius else residual**2 / (2 * ridge) if ridge else 0.0
+        linear = 0.0 if self.slope is None else self.slope @ x
+        return float(self.regulariser.value(x) + self.class_penalty * (x @ x) / 2 + linear + inner)

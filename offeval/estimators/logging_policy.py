@@ -1,0 +1,68 @@
+"""The value of the policy that made the log, on the same scale and units as the targets'."""
+
+from dataclasses import replace
+
+import numpy as np
+from gymnasium import spaces
+
+from offeval.estimators import checks
+from offeval.estimators.default import default_class
+from offeval.estimators.minimax import MinimaxQ
+from offeval.estimators.priors import average_level
+from offeval.estimators.returns import influence_of
+from offeval.functions import Kernel
+from offeval.inference import Estimate, Scores
+from offeval.policies import Policy, WeightedActions
+from offeval.problem import Problem, Target
+from offeval.spaces import Schema
+
+NEGLIGIBLE_TAIL = 1e-4
+TAIL_CENTRES = 200
+
+
+def logging_policy_estimate(problem: Problem, level: float) -> Estimate:
+    """The mean logged return. A time limit is not an ending, so what would have followed a cut is estimated."""
+    if problem.starts.episodes is None or len(problem.starts) == 1:
+        chain = _as_chain(problem)
+        scores = _state_values(chain).fit(chain).scores
+    else:
+        returns = _completed_returns(problem)[problem.starts.episodes]
+        scores = Scores(float(returns.mean()), influence_of(problem, returns, np.zeros(len(problem.rows))))
+    findings = (checks.check_episodes(problem, scores), checks.check_range(problem, scores.value))
+    return Estimate(scores, level, "logged returns", tuple(filter(None, findings)))
+
+
+def _completed_returns(problem: Problem) -> np.ndarray:
+    rows, episodes = problem.data.logged, problem.data.episodes
+    assert episodes is not None
+    horizon = problem.horizon or np.inf
+    # An episode is completed from its final observation, or from its last logged one where that is missing.
+    counted = np.minimum(episodes.lengths - (episodes.lacks_successor & (episodes.lengths < horizon)), horizon)
+    steps = episodes.steps
+    rewards = np.where(steps < counted.repeat(episodes.lengths), rows.rewards * problem.gamma**steps, 0)
+    returns = np.add.reduceat(rewards, episodes.first_rows)
+    tails = np.where(~episodes.terminated & (counted < horizon), problem.gamma**counted, 0)
+    if tails.mean() < NEGLIGIBLE_TAIL:
+        return returns
+    chain, cut = _as_chain(problem), np.flatnonzero(tails)
+    only_action = WeightedActions.certain(np.zeros((len(cut), 1), int))
+    values = _state_values(chain).solve(chain).q.average(rows.next_states[episodes.last_rows[cut]], only_action)
+    returns[cut] += tails[cut] * values[np.arange(len(cut)), counted[cut].astype(int) if problem.horizon else 0]
+    return returns
+
+
+def _as_chain(problem: Problem) -> Target:
+    """The log with its actions forgotten: a Markov chain, whose only policy is the logging one."""
+    data = problem.data
+    rows = replace(data.logged, actions=np.zeros((len(data.logged), 1), int), masks=None, next_masks=None)
+    chain = replace(
+        data, logged=rows, starts=replace(data.starts, masks=None), action_schema=Schema(spaces.Discrete(1))
+    )
+    return Target.of(replace(problem, data=chain), Policy.uniform())
+
+
+def _state_values(chain: Target) -> MinimaxQ:
+    functions = default_class(chain.problem)
+    if isinstance(functions, Kernel):
+        return MinimaxQ(Kernel(TAIL_CENTRES))
+    return MinimaxQ(functions, prior=average_level(chain.problem))

@@ -1,0 +1,86 @@
+"""The three returns that a value function and a weight function give, and each episode's share of their error."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from offeval.arrays import Floats
+from offeval.estimators.estimator import Visits
+from offeval.functions import PairFunction
+from offeval.inference.scores import centred
+from offeval.problem import Block, Problem, Target
+
+
+@dataclass(frozen=True, eq=False)
+class Returns:
+    from_q: float
+    from_w: float
+    doubly_robust: float
+    influence: Floats
+    visits: Visits
+    bellman_error: float
+    """The root mean square of δ(q) under the log, noise included."""
+
+    @property
+    def diagnostics(self) -> dict[str, float]:
+        return {"j_q": self.from_q, "j_w": self.from_w, "j_dr": self.doubly_robust, "td_error": self.bellman_error}
+
+
+def by_step(problem: Problem, values: Floats) -> Floats:
+    """A function's values with one column for each step, where it gave one for all."""
+    return np.broadcast_to(values, (len(values), problem.steps))
+
+
+def bellman_errors(target: Target, q: PairFunction, block: Block) -> Floats:
+    """(rows, steps): δ = r + γ q(s′, π) − q(s, a)."""
+    following = by_step(target.problem, q.expected(block.next_states, target.next_actions[block.span]))
+    backup = block.rows.rewards[:, None] + block.discounts[:, None] * target.problem.one_step_later(following)
+    return backup - q.logged(block)
+
+
+def start_values(target: Target, q: PairFunction) -> Floats:
+    """q(s₀, π) for each start."""
+    blocks = target.problem.start_blocks(q.width)
+    return np.concatenate([q.expected(states, target.start_actions[span])[:, 0] for span, states in blocks])
+
+
+def returns_of(target: Target, qs: Sequence[PairFunction], ws: Sequence[PairFunction]) -> Returns:
+    """Given one q and one w they serve all rows. Given one of each for every fold, a row meets those of its fold."""
+    problem, weights = target.problem, target.problem.rows.weights
+    total, onward, corrections, squared_errors = (np.empty(len(problem.rows)) for _ in range(4))
+    for block in problem.blocks(max(qs[0].width, ws[0].width)):
+        errors = bellman_errors(target, qs[block.fold % len(qs)], block)
+        visits = by_step(problem, ws[block.fold % len(ws)].logged(block)) / problem.weight_scale
+        total[block.span] = visits.sum(axis=1)
+        onward[block.span] = problem.one_step_earlier(visits).sum(axis=1)
+        corrections[block.span] = (visits * errors).sum(axis=1)
+        squared_errors[block.span] = errors[:, 0] ** 2
+    at_starts = _held_out_start_values(target, qs)
+    from_q = float(problem.starts.weights @ at_starts)
+    return Returns(
+        from_q=from_q,
+        from_w=float(weights @ (total * problem.rows.rewards)),
+        doubly_robust=from_q + float(weights @ corrections),
+        influence=influence_of(problem, at_starts, corrections),
+        visits=Visits(total, onward),
+        bellman_error=float(np.sqrt(weights @ squared_errors)),
+    )
+
+
+def influence_of(problem: Problem, at_starts: Floats, at_rows: Floats) -> Floats:
+    """Each unit's share of the error of (the mean over starts) + (the mean over rows)."""
+    starts, rows = problem.starts, problem.rows
+    start_errors = starts.weights * (at_starts - starts.weights @ at_starts)
+    by_unit = np.bincount(problem.row_units, rows.weights * at_rows, len(problem.episode_folds))
+    if starts.episodes is None:
+        return np.concatenate([centred(by_unit), centred(start_errors)])
+    by_unit[starts.episodes] += start_errors
+    return centred(by_unit)
+
+
+def _held_out_start_values(target: Target, qs: Sequence[PairFunction]) -> Floats:
+    values, episodes = np.array([start_values(target, q) for q in qs]), target.problem.starts.episodes
+    if len(qs) == 1 or episodes is None:
+        return values.mean(axis=0)
+    return values[target.problem.episode_folds[episodes], np.arange(len(episodes))]

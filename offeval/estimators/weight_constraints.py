@@ -1,0 +1,50 @@
+"""What true weights always satisfy, as linear constraints on a class's coefficients."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from offeval.errors import SettingError
+from offeval.estimators.moments import dense, sum_over_rows, weighted_product
+from offeval.estimators.returns import by_step
+from offeval.functions import FeatureMap, PairFunction
+from offeval.problem import Problem
+from offeval.solver import Constraints
+
+MASS_TOLERANCE = 1e-9
+
+
+def weight_constraints(
+    problem: Problem,
+    features: FeatureMap,
+    prior: PairFunction | None,
+    nonnegative: bool,
+    fix_mass: bool,
+    without_fold: int | None,
+) -> Callable[[int], Constraints]:
+    """The constraints at each step. The sign is imposed on a sample of the rows, which is all of a small log."""
+    matrices, lowers = [], []
+    if nonnegative:
+        sample = problem.sample
+        matrices.append(dense(features.logged(sample)))
+        lowers.append(-by_step(problem, prior.logged(sample) if prior else np.zeros((len(sample.rows), 1))))
+    if fix_mass:
+        if problem.horizon is not None:
+            raise SettingError("fix_mass holds for the weights of an unlimited horizon only. Drop one of the two.")
+
+        def mass_of(function: FeatureMap | PairFunction) -> np.ndarray:
+            sums = sum_over_rows(
+                problem,
+                function.width,
+                lambda block: weighted_product(
+                    function.logged(block), block.rows.weights, 1 - block.discounts[:, None]
+                ),
+            )
+            return sums.mean(without_fold).T
+
+        row, needed = mass_of(features), problem.weight_scale - (mass_of(prior) if prior else np.zeros((1, 1)))
+        slack = MASS_TOLERANCE * problem.weight_scale
+        matrices += [row, -row]
+        lowers += [needed - slack, -needed - slack]
+    matrix, lower = np.vstack(matrices).astype(np.float64), np.vstack(lowers)
+    return lambda step: Constraints(matrix, lower[:, step])

@@ -1,0 +1,143 @@
+"""Smooth functions: Nyström features of a Matérn kernel on states times a Gaussian kernel on actions."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from offeval.arrays import Encoded, Floats, Ints, draw_columns
+from offeval.errors import SettingError
+from offeval.functions.embedding import Embedding, squared_distances
+from offeval.functions.features import FeatureMap, FunctionClass
+from offeval.policies import WeightedActions
+from offeval.problem import Problem, States, Target
+from offeval.spaces import RowIndex
+
+CENTRES_BY_EFFORT = {"quick": 300, "default": 700, "thorough": 1600}
+MOST_CENTRES = 8192
+CANDIDATES_PER_CENTRE = 8
+STATE_BANDWIDTH = 2.0
+ACTION_BANDWIDTH = 3.0
+"""Both in units of the log's own spread. They are wide: a Matérn kernel can still bend sharply."""
+CATEGORY_BANDWIDTH = 3.0
+DECORRELATION = 0.5
+CONSTANT = 30.0
+"""The constant feature is large, so that the level of a function costs next to nothing in its norm."""
+SMALLEST_EIGENVALUE = 1e-5
+"""Below this, a direction of the kernel matrix is lost in the rounding of single precision."""
+
+
+@dataclass(frozen=True)
+class Kernel(FunctionClass):
+    """Kernel functions on `centres` logged pairs. `bandwidth` multiplies the one read off the log's spread."""
+
+    centres: int | None = None
+    bandwidth: float = 1.0
+
+    def __post_init__(self) -> None:
+        if self.centres is not None and not 1 <= self.centres <= MOST_CENTRES:
+            raise SettingError(f"centres must be from 1 to {MOST_CENTRES}, not {self.centres}.")
+        if not 0 < self.bandwidth < np.inf:
+            raise SettingError(f"bandwidth must be a positive number, not {self.bandwidth}.")
+
+    def fit(self, target: Target) -> FeatureMap:
+        problem, data = target.problem, target.problem.data
+        count = self.centres or CENTRES_BY_EFFORT[problem.effort]
+        sample = problem.rows[_candidate_rows(problem, max(4096, CANDIDATES_PER_CENTRE * count))]
+        states = Embedding.fit(data.observation_schema, sample.states, DECORRELATION)
+        actions = Embedding.fit(data.action_schema, sample.actions)
+        action_bandwidth = CATEGORY_BANDWIDTH if data.action_schema.is_finite else ACTION_BANDWIDTH
+        state_scale = float(1 / (self.bandwidth * STATE_BANDWIDTH * np.sqrt(states.columns)))
+        action_scale = float(1 / (self.bandwidth * action_bandwidth * np.sqrt(actions.columns)))
+        state_points, action_points = states(sample.states) * state_scale, actions(sample.actions) * action_scale
+        chosen = _spread_out(np.hstack([state_points, action_points]), count, problem.rng("kernel centres"))
+        state_centres, action_centres = state_points[chosen], action_points[chosen]
+        gram = _matern(*[state_centres.astype(float)] * 2) * _gaussian(*[action_centres.astype(float)] * 2)
+        return KernelFeatures(
+            states, actions, state_scale, action_scale, state_centres, action_centres, _orthonormalise(gram)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class KernelFeatures(FeatureMap):
+    """The product form lets one state factor serve every action and every policy. The last feature is constant."""
+
+    state_embedding: Embedding
+    action_embedding: Embedding
+    state_scale: float
+    action_scale: float
+    state_centres: Floats
+    action_centres: Floats
+    orthonormaliser: Floats
+
+    needs_regularising: ClassVar[bool] = True
+
+    @property
+    def size(self) -> int:
+        return len(self.state_centres) + 1
+
+    @property
+    def basis(self) -> Floats:
+        return self.orthonormaliser
+
+    def expected(self, states: States, choices: WeightedActions) -> Floats:
+        features = choices.average(self._action_factor)
+        features *= states.keep(self, lambda: self._state_factor(states.matrix))
+        features[:, -1] = 1
+        return features
+
+    def _state_factor(self, states: Encoded) -> Floats:
+        return _matern(self.state_embedding(states) * self.state_scale, _with_spare_row(self.state_centres))
+
+    def _action_factor(self, actions: Encoded) -> Floats:
+        return _gaussian(self.action_embedding(actions) * self.action_scale, _with_spare_row(self.action_centres))
+
+
+def _with_spare_row(centres: Floats) -> Floats:
+    """Makes room for the constant feature without a copy of the much larger result."""
+    return np.vstack([centres, centres[:1]])
+
+
+def _matern(points: Floats, centres: Floats) -> Floats:
+    """Matérn 3/2, in place as far as it can be."""
+    negative = squared_distances(3**0.5 * points, 3**0.5 * centres)
+    np.negative(np.sqrt(negative, out=negative), out=negative)
+    values = np.exp(negative)
+    negative *= values
+    values -= negative
+    return values
+
+
+def _gaussian(points: Floats, centres: Floats) -> Floats:
+    exponents = squared_distances(points, centres)
+    exponents *= -0.5
+    return np.exp(exponents, out=exponents)
+
+
+def _candidate_rows(problem: Problem, count: int) -> Ints:
+    """Rows to choose centres from. Early steps count most toward the value, so they are drawn more often."""
+    early = problem.gamma**problem.row_steps
+    chances = 1 / len(early) + early / early.sum()
+    priorities = problem.rng("kernel candidates").exponential(size=len(chances)) / chances
+    return np.argsort(priorities)[:count] if len(chances) <= count else np.argpartition(priorities, count)[:count]
+
+
+def _spread_out(points: Floats, count: int, rng: np.random.Generator) -> Ints:
+    """Like k-means++ seeding, but with only a mild pull toward outliers: centres belong where the rows are."""
+    distinct = np.unique(RowIndex.of(points).find(points), return_index=True)[1]
+    if len(distinct) <= count:
+        return distinct
+    chosen, nearest = [0], np.full(len(points), np.inf, np.float32)
+    for _ in range(count - 1):
+        offsets = points - points[chosen[-1]]
+        nearest = np.minimum(nearest, np.einsum("ij,ij->i", offsets, offsets))
+        chosen.append(int(draw_columns(nearest[None] ** 0.3, rng)[0]))
+    return np.array(chosen)
+
+
+def _orthonormalise(gram: Floats) -> Floats:
+    eigenvalues, vectors = np.linalg.eigh(gram)
+    is_kept = eigenvalues > SMALLEST_EIGENVALUE
+    basis = np.pad(vectors[:, is_kept] / np.sqrt(eigenvalues[is_kept]), ((0, 1), (0, 1)))
+    basis[-1, -1] = CONSTANT
+    return basis

@@ -1,0 +1,50 @@
+"""A value with each episode's share of its error: enough for its interval, and for paired differences."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy import special
+
+from offeval.arrays import Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Scores:
+    value: float
+    influence: Floats
+    """One entry for each independent unit of the log. The squares sum to the variance."""
+    fitting: Floats = field(default_factory=lambda: np.zeros(0))
+    """Doubt about the fitted functions, as components that policies share. The squares sum to a variance."""
+    doubt: tuple[float, float] = (0.0, 0.0)
+    """How far below and above the value the truth may lie for reasons other than noise, such as unseen pairs."""
+
+    @property
+    def standard_error(self) -> float:
+        return float(np.sqrt(self.influence @ self.influence + self.fitting @ self.fitting))
+
+    def interval(self, level: float) -> tuple[float, float]:
+        reach = self.standard_error * float(special.stdtrit(self._degrees_of_freedom(), (1 + level) / 2))
+        return self.value - reach - self.doubt[0], self.value + reach + self.doubt[1]
+
+    def __sub__(self, other: "Scores") -> "Scores":
+        size = max(len(self.fitting), len(other.fitting))
+        own, others = (np.pad(part, (0, size - len(part))) for part in (self.fitting, other.fitting))
+        influence, fitting = self.influence - other.influence, own - others
+        is_same = self.value == other.value and self.doubt == other.doubt and not (influence.any() or fitting.any())
+        doubt = (0.0, 0.0) if is_same else (self.doubt[0] + other.doubt[1], self.doubt[1] + other.doubt[0])
+        return Scores(self.value - other.value, influence, fitting, doubt)
+
+    def _degrees_of_freedom(self) -> float:
+        """Satterthwaite's: few where a handful of units carry the variance, which is then itself uncertain."""
+        if not self.influence.any():
+            return np.inf
+        shares = (self.influence / self.standard_error) ** 2
+        units, spread = len(shares), shares @ shares - shares.sum() ** 2 / len(shares)
+        most = (units - 1) / max(shares.sum() ** 2, 1e-300)
+        return float(max(1, min(most, 2 / max(spread, 1e-300))))
+
+
+def centred(contributions: Floats) -> Floats:
+    """Independent units' contributions to a sum, as influences: centred, and scaled for the lost degree of freedom."""
+    units = len(contributions)
+    return (contributions - contributions.mean()) * np.sqrt(units / max(units - 1, 1))

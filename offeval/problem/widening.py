@@ -1,0 +1,63 @@
+"""Putting policies on a problem, where they may name actions that an inferred action space lacks."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+from gymnasium import spaces
+
+from offeval.data import Dataset
+from offeval.errors import PolicyError
+from offeval.policies import Policy
+from offeval.policies.answers import UnknownActionsError
+from offeval.problem.problem import Problem
+from offeval.problem.target import Target
+from offeval.spaces import Labels, Schema, space_of_labels
+
+MOST_WIDENINGS = 8
+
+
+def targets_on(problem: Problem, policies: Mapping[str, Policy]) -> dict[str, Target]:
+    """Ask every policy for its actions, so that a faulty one is named before any fitting.
+
+    An action that the log never took is unsupported, not an error. So an action space that was only read off the
+    log grows to hold it, and the targets then share a new problem.
+    """
+    for _ in range(MOST_WIDENINGS):
+        targets = {}
+        for name, policy in policies.items():
+            try:
+                targets[name] = target = Target.of(problem, policy)
+                _ = target.start_actions, target.next_actions
+            except PolicyError as error:
+                wider = _widened(problem.data, error) if isinstance(error, UnknownActionsError) else None
+                if wider is None:
+                    raise (PolicyError(f"Policy {name!r}: {error}") if name else error) from None
+                problem = replace(problem, data=wider)
+                break
+        else:
+            return targets
+    raise PolicyError("The policies keep naming actions that the log lacks. Declare the whole action space.")
+
+
+def _widened(data: Dataset, error: UnknownActionsError) -> Dataset | None:
+    schema, rows = data.action_schema, data.logged
+    if not (
+        data.is_action_space_inferred and isinstance(schema.space, spaces.Discrete | Labels) and rows.masks is None
+    ):
+        return None
+    logged, named = schema.decode(schema.members()), error.labels
+    if (logged.dtype.kind in "US") != (named.dtype.kind in "US") or (named.dtype.kind == "f" and (named % 1).any()):
+        return None
+    labels = np.union1d(logged, named.astype(int) if named.dtype.kind == "f" else named)
+    # Probabilities for actions 0 to k − 1 say nothing of a logged action beyond them.
+    if len(labels) == len(logged) or (np.isin(logged, named).any() and len(labels) > len(named)):
+        return None
+    wider = Schema(space_of_labels(labels))
+    note = f"A policy names actions that the log never took, so the action space was widened to {wider.space}."
+    return replace(
+        data,
+        action_schema=wider,
+        logged=replace(rows, actions=wider.encode(schema.decode(rows.actions))),
+        origin=replace(data.origin, assumptions=(*data.origin.assumptions, note)),
+    )
