@@ -14,6 +14,8 @@ from offeval.solver import Constraints, Saddle
 from offeval.solver.saddle import RIDGE_RANGE
 
 EVIDENCE_ROUNDS = 20
+UNDERSMOOTHING = 0.01
+"""The ridge that is best for q is too strong for the return: noise averages out there, but shrinkage does not."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +74,7 @@ class Game:
         return Solution(coefficients, self.companion_equations.solve(adjoint_step), diagnostics)
 
     def ridge_by_evidence(self, noise_of: Callable[[Floats], float], rows: float) -> float:
-        """The ridge under which the moments are likeliest, by MacKay's fixed point.
+        """A share of the ridge under which the moments are likeliest, by MacKay's fixed point.
 
         It is the Bellman errors' variance over the function's, so it vanishes where the log leaves no doubt.
         """
@@ -84,7 +86,7 @@ class Game:
             previous, ridge = ridge, float(np.clip(noise_of(x) / max(rows - freedom, 1) / (signal or 1), *RIDGE_RANGE))
             if abs(np.log(ridge / previous)) < 0.1:
                 break
-        return ridge
+        return UNDERSMOOTHING * ridge
 
     @cached_property
     def _penalty(self) -> Floats:
