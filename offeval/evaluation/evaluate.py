@@ -1,6 +1,6 @@
 """`evaluate` and `compare`: from a log and policies to estimates."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,10 +10,13 @@ from offeval.estimators import Default, Estimator
 from offeval.estimators.assessment import estimate
 from offeval.estimators.logging_policy import logging_policy_estimate
 from offeval.evaluation.comparison import Comparison
+from offeval.evaluation.progress import Progress, showing_progress
+from offeval.evaluation.recorded import RecordedEstimate
 from offeval.inference import Estimate
 from offeval.policies import as_policy
 from offeval.problem import Effort, Problem
 from offeval.problem.widening import targets_on
+from offeval.report import Run
 
 
 def evaluate(
@@ -26,16 +29,20 @@ def evaluate(
     level: float = 0.95,
     seed: int = 0,
     effort: Effort = "default",
-) -> Estimate:
+    progress: Progress | bool | None = True,
+) -> RecordedEstimate:
     """What `policy` is worth: its discounted return from the log's start states, with an interval and findings.
 
     A time limit in the log is not an ending; `horizon` asks for the first steps only.
+    Long work shows a bar in a terminal or a notebook, unless `progress` is False.
     """
     if not (estimator is None or isinstance(estimator, Estimator)):
         raise SettingError("estimator must be one estimator, such as MinimaxQ(Kernel()). For several, call compare.")
     _check_level(level)
-    [target] = targets_on(Problem(_checked(data), gamma, horizon, seed, effort), {"": as_policy(policy)}).values()
-    return estimate(target, estimator or Default(), level)
+    with showing_progress(progress, "Evaluating"):
+        [target] = targets_on(Problem(_checked(data), gamma, horizon, seed, effort), {"": as_policy(policy)}).values()
+        answer = estimate(target, estimator or Default(), level)
+    return RecordedEstimate.of(answer, Run.of(target.problem))
 
 
 def compare(
@@ -48,29 +55,36 @@ def compare(
     level: float = 0.95,
     seed: int = 0,
     effort: Effort = "default",
-    progress: Callable[[int, int], None] | None = None,
+    progress: Progress | bool | None = True,
 ) -> Comparison:
     """`evaluate` for several policies, sharing the work, with paired differences and the logging policy's value.
 
     Given several estimators, the first gives the answer and the rest stand beside it.
-    `progress` is called with the number of estimates that are done, and their total.
+    `progress` may also be a function, which is called with the number of estimates that are done, and their total.
     """
     if not isinstance(policies, Mapping) or not policies:
         raise SettingError('policies must map at least one name to a policy, as in {"new": policy}.')
     _check_level(level)
     estimators = _named(estimator)
     problem = Problem(_checked(data), gamma, horizon, seed, effort)
-    targets = targets_on(problem, {name: as_policy(policy) for name, policy in policies.items()})
-    problem = next(iter(targets.values())).problem
     answers: dict[str, dict[str, Estimate]] = {label: {} for label in estimators}
-    for name in policies:
-        target = targets.pop(name)  # its moments are dropped once it is done
-        for label, method in estimators.items():
-            if progress:
-                progress(sum(map(len, answers.values())), len(estimators) * len(policies))
-            answers[label][name] = replace(estimate(target, method, level), estimator=label)
-    main = answers.pop(next(iter(estimators)))
-    return Comparison(main, logging_policy_estimate(problem, level), gamma, horizon, seed, answers)
+    total = len(estimators) * len(policies)
+    with showing_progress(progress, "Evaluating") as advance:
+        advance(0, total)
+        targets = targets_on(problem, {name: as_policy(policy) for name, policy in policies.items()})
+        problem = next(iter(targets.values())).problem
+        for name in policies:
+            target = targets.pop(name)  # its moments are dropped once it is done
+            for label, method in estimators.items():
+                answers[label][name] = replace(estimate(target, method, level), estimator=label)
+                advance(sum(map(len, answers.values())), total)
+        logging_policy = logging_policy_estimate(problem, level)
+    run = Run.of(problem)
+    recorded = {
+        label: {name: RecordedEstimate.of(answer, run) for name, answer in by_policy.items()}
+        for label, by_policy in answers.items()
+    }
+    return Comparison(recorded.pop(next(iter(estimators))), RecordedEstimate.of(logging_policy, run), run, recorded)
 
 
 def _named(estimator: Any) -> dict[str, Estimator]:

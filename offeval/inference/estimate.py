@@ -1,8 +1,8 @@
 """The records that users get: what a policy is worth, and by how much it beats another."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
 
 import numpy as np
 
@@ -29,6 +29,7 @@ class Estimate:
     """ŵ on a random sample of the log's rows."""
     outside_by_action: Mapping[str, float] = field(default_factory=dict)
     """Where the policy leaves the log: the unsupported share, by the action (or action column) that causes it."""
+    discriminator_function: FittedFunction | None = None
 
     @property
     def value(self) -> float:
@@ -51,6 +52,24 @@ class Estimate:
         """The policy's discounted occupancy of each pair, over the log's."""
         return self._fitted(self.w_function, "w")(observations, actions, step)
 
+    def to_dict(self) -> dict[str, Any]:
+        """The figures and findings, as plain values."""
+        return {
+            "value": float(self.value),
+            "interval": [float(end) for end in self.interval],
+            "level": float(self.level),
+            "standard_error": self.scores.standard_error,
+            "trusted": self.trusted,
+            "estimator": self.estimator,
+            "findings": [asdict(finding) for finding in self.findings],
+            "diagnostics": {name: float(figure) for name, figure in self.diagnostics.items()},
+            "outside_by_action": {name: float(share) for name, share in self.outside_by_action.items()},
+        }
+
+    def discriminator(self, observations: Batch, actions: Batch, step: int = 0) -> Floats:
+        """The other player's answer in a minimax problem: it estimates w* for `MinimaxQ`, and q* for `MinimaxW`."""
+        return self._fitted(self.discriminator_function, "discriminator")(observations, actions, step)
+
     def __repr__(self) -> str:
         low, high = self.interval
         trust = "trusted" if self.trusted else "not trusted"
@@ -58,7 +77,7 @@ class Estimate:
 
     def _fitted(self, function: FittedFunction | None, name: str) -> FittedFunction:
         if function is None:
-            raise SettingError(f"{self.estimator} fits no {name} function. The minimax estimators fit both.")
+            raise SettingError(f"{self.estimator} fits no {name} function. MinimaxQ and MinimaxW do.")
         return function
 
 

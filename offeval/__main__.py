@@ -1,0 +1,3 @@
+from offeval.cli import main
+
+main()

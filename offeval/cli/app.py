@@ -1,0 +1,47 @@
+"""The `offeval` program: its commands, and how it ends."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from offeval.cli.demo import demo
+from offeval.cli.evaluate import evaluate
+from offeval.cli.failures import reporting_failures
+from offeval.cli.inspect import inspect
+from offeval.report.records import version
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+)
+app.command()(demo)
+app.command()(inspect)
+app.command()(evaluate)
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        typer.echo(f"offeval {version()}")
+        raise typer.Exit
+
+
+@app.callback()
+def offeval(
+    _: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_print_version)] = False,
+) -> None:
+    """What is a policy worth, judging by a log of other decisions?
+
+    \b
+    Examples:
+      offeval demo
+      offeval inspect log.csv
+      offeval evaluate log.csv --gamma 0.99 --policy policies:new --report report.html
+    """
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    with reporting_failures():
+        typer.main.get_command(app)(arguments, prog_name="offeval")
