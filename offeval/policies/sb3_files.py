@@ -1,0 +1,113 @@
+"""Stable-Baselines3's model zips and VecNormalize files, read without running their code."""
+
+import base64
+import importlib
+import json
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from offeval.errors import PolicyError, import_extra
+from offeval.policies.networks import comes_from, drawing_from
+from offeval.policies.unpickling import Ignored, load_weights, unpickle
+
+MAX_MEMBER_BYTES = 2**32
+SPACES = ("Box", "Dict", "Discrete", "MultiBinary", "MultiDiscrete")
+NORMALIZER_NAMES = {
+    ("stable_baselines3.common.vec_env.vec_normalize", "VecNormalize"),
+    ("stable_baselines3.common.running_mean_std", "RunningMeanStd"),
+}
+NOT_NEEDED = ("numpy.random.", "gym.utils.seeding", "torch.optim.", "stable_baselines3.common.sb2_compat.")
+"""Modules of random generators and optimisers."""
+TRAINING_OPTIONS = ("device", "optimizer_class", "optimizer_kwargs")
+TRAINED_NORMALISED = "it was trained under VecNormalize, whose statistics are saved apart"
+
+
+@dataclass(frozen=True, eq=False)
+class Agent:
+    """What acting needs of a model."""
+
+    network: Any
+    exploration_rate: float | None = None
+    """Only DQN and its kin have one."""
+    normalizer: Any = None
+    sign_of_normalizer: str = ""
+    """Why the model seems to need statistics that it does not hold."""
+
+    @staticmethod
+    def of(model: Any) -> "Agent":
+        if comes_from(model, "stable_baselines3", "BasePolicy"):
+            return Agent(model)
+        if not comes_from(model, "stable_baselines3", "BaseAlgorithm"):
+            raise PolicyError(f"A {type(model).__name__} is neither a Stable-Baselines3 model nor its policy.")
+        rate = getattr(model, "exploration_rate", None)
+        return Agent(model.policy, rate, model.get_vec_normalize_env(), _sign_in(vars(model)))
+
+
+def read_zip(path: Path, trust_code: bool) -> Agent:
+    """Only the fields that define the network are unpickled; schedules and buffers, which hold code, never are."""
+    with zipfile.ZipFile(path) as archive:
+        if not {"data", "policy.pth"} <= set(archive.namelist()):
+            raise PolicyError("It is no Stable-Baselines3 model, which holds data and policy.pth.")
+        if max(member.file_size for member in archive.infolist()) > MAX_MEMBER_BYTES:
+            raise PolicyError(f"A part of it unpacks to more than {MAX_MEMBER_BYTES >> 30} GiB, which is the limit.")
+        fields, weights = json.loads(archive.read("data")), load_weights(archive.read("policy.pth"), trust_code)
+    import_extra("stable_baselines3", "sb3")
+
+    def field(name: str) -> Any:
+        value = fields[name]
+        is_pickled = isinstance(value, dict) and ":serialized:" in value
+        return unpickle(base64.b64decode(value[":serialized:"]), trust_code, _harmless) if is_pickled else value
+
+    options = {name: value for name, value in field("policy_kwargs").items() if name not in TRAINING_OPTIONS}
+    if fields.get("use_sde"):
+        options["use_sde"] = True
+    with drawing_from(np.random.default_rng(0)):  # building networks draws their first weights
+        network = field("policy_class")(field("observation_space"), field("action_space"), _no_learning, **options)
+    network.load_state_dict(weights)
+    rate = float(field("exploration_rate")) if "exploration_rate" in fields else None
+    return Agent(network, rate, None, _sign_in(fields) or _sign_beside(path))
+
+
+def read_vec_normalize(path: Path, trust_code: bool) -> Any:
+    try:
+        return unpickle(path.read_bytes(), trust_code, _harmless)
+    except Exception as error:  # a damaged pickle can raise nearly anything
+        raise PolicyError(f"The VecNormalize file {path} cannot be read. {error}") from error
+
+
+def _sign_in(fields: dict[str, Any]) -> str:
+    """On-policy models keep raw observations apart only under VecNormalize; off-policy ones always do."""
+    return TRAINED_NORMALISED if fields.get("_last_original_obs") is not None and "buffer_size" not in fields else ""
+
+
+def _sign_beside(path: Path) -> str:
+    folders = [folder for folder in (path.parent, path.with_suffix("")) if folder.is_dir()]  # the second is RL Zoo's
+    found = sorted(file for folder in folders for file in folder.glob("*.pkl") if "norm" in file.name.lower())
+    return f"{found[0]} lies beside it" if found else ""
+
+
+def _no_learning(progress: float) -> float:
+    return 0.0
+
+
+def _harmless(module: str, name: str) -> Any:
+    """The libraries' own spaces, statistics, policies and layers: classes that only hold or compute numbers."""
+    if module.startswith(("gym.spaces.", "gymnasium.spaces.")) and name in SPACES:
+        return getattr(spaces, name)
+    if module.startswith(NOT_NEEDED):
+        return Ignored
+    if (module, name) in NORMALIZER_NAMES:
+        return getattr(importlib.import_module(module), name)
+    package, _, rest = module.partition(".")
+    is_network = package in ("stable_baselines3", "sb3_contrib") and rest.endswith((".policies", ".torch_layers"))
+    if is_network or module == "torch.nn.modules.activation":
+        import torch
+
+        found = getattr(importlib.import_module(module), name, None)
+        return found if isinstance(found, type) and issubclass(found, torch.nn.Module) else None
+    return None
