@@ -1,6 +1,6 @@
 """From a table's columns to arrays: numbers, lists of numbers, or labels."""
 
-from collections.abc import Collection
+import unicodedata
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,13 +11,11 @@ from numpy.typing import NDArray
 from offeval.arrays import Bools, Ints
 from offeval.data import limits
 from offeval.data.tables.formulas import unguarded
-from offeval.data.tables.numerals import find_decimal, standard_sql
 from offeval.data.tables.table import Table
 
 INTEGERS = {"tinyint", "smallint", "integer", "bigint", "utinyint", "usmallint", "uinteger", "ubigint"}
 NUMBERS = INTEGERS | {"boolean", "float", "double"}
 LISTS = {"list", "array"}
-_MISSING = "('', 'na', 'n/a', '#n/a', '<na>', 'null', 'nan', '\\n')"
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +27,9 @@ class Column:
     labels: NDArray[np.str_] | None = None
 
     def __getitem__(self, rows: Any) -> "Column":
-        return replace(self, values=self.values[rows], is_blank=self.is_blank[rows])
+        values = self.values[rows]
+        is_blank = self.is_blank[rows] if self.is_blank.any() else np.zeros(len(values), bool)
+        return replace(self, values=values, is_blank=is_blank)
 
     @property
     def cells(self) -> NDArray[Any]:
@@ -43,35 +43,21 @@ class Column:
         return np.where(self.is_blank, np.nan if self.labels is None else "", self.cells.T).T
 
 
-def read_columns(table: Table, names: list[str], as_text: Collection[str], decimal: str | None) -> dict[str, Column]:
-    """Text is read as numbers where it holds nothing else, except in the columns `as_text`."""
-    columns, typed, written = {}, {}, []
-    for name in names:
-        field = table.fields[name]
-        if field.type.id in NUMBERS:
-            typed[name] = field.sql
-        elif field.type.id in ("decimal", "hugeint", "uhugeint"):
-            typed[name] = f"{field.sql}::{'DOUBLE' if field.type.id == 'decimal' else 'BIGINT'}"
-        elif field.type.id in LISTS:
-            columns[name] = _lists(table, name, field.sql, field.type)
-        elif field.type.id == "varchar" and name not in as_text:
-            written.append(name)
-        else:
-            columns[name] = _text(table, name)
-    for name, values in zip(typed, table.select(list(typed.values())), strict=True):
-        columns[name] = _numbers(name, values)
-    return columns | _from_text(table, written, decimal)
-
-
 def read_ids(table: Table, name: str) -> Column:
     """Whole numbers that are equal where the cells are, and in their order. "1.1" and "1.10" are different ids."""
     field = table.fields[name]
     if field.type.id in NUMBERS:
-        return _numbers(name, table.select([field.sql])[0])
-    return _numbers(name, _codes(table, field.sql))
+        return column_of(name, table.select([field.sql])[0])
+    if field.type.id == "varchar":
+        (ids,) = table.select(
+            [f"CASE WHEN try_cast({field.sql} AS BIGINT)::VARCHAR = {field.sql} THEN {field.sql}::BIGINT END"]
+        )
+        if not np.ma.is_masked(ids):
+            return column_of(name, ids)
+    return column_of(name, _codes(table, field.sql))
 
 
-def _numbers(name: str, values: NDArray[Any]) -> Column:
+def column_of(name: str, values: NDArray[Any]) -> Column:
     is_blank = np.ma.getmaskarray(values)
     values = np.ma.filled(values, 0)
     if values.dtype.kind == "f":
@@ -89,14 +75,13 @@ def _codes(table: Table, cell: str) -> Ints:
     return table.select([f"enum_code({text}::label)"])[0]
 
 
-def _text(table: Table, name: str) -> Column:
-    column = _numbers(name, _codes(table, table.fields[name].sql))
+def read_text(table: Table, name: str) -> Column:
+    column = column_of(name, _codes(table, table.fields[name].sql))
     (labels,) = table.database.execute("SELECT enum_range(NULL::label)").fetchone()
     if not labels:
         return column
     limits.LABEL_LENGTH.check(max(map(len, labels)), f"{table.origin.name}, column {name}")
-    if table.is_delimited:
-        labels = list(map(unguarded, labels))
+    labels = [unicodedata.normalize("NFC", unguarded(label) if table.is_delimited else label) for label in labels]
     # Labels become numbers only if nothing is lost: "007" and "1.10" stay text.
     for kind in (int, float):
         with suppress(ValueError, OverflowError):
@@ -105,69 +90,7 @@ def _text(table: Table, name: str) -> Column:
     return replace(column, labels=np.array(labels))
 
 
-def _truths_as_numbers(column: Column) -> Column:
-    if column.labels is None or not {label.casefold() for label in column.labels} <= {"true", "false"}:
-        return column
-    return Column(column.name, (np.strings.lower(column.labels) == "true")[column.values], column.is_blank)
-
-
-def _from_text(table: Table, names: list[str], decimal: str | None) -> dict[str, Column]:
-    cells = {name: table.fields[name].sql for name in names}
-
-    def parse(names: list[str]) -> dict[str, NDArray[Any]]:
-        return dict(zip(names, table.select([f"try_cast({cells[name]} AS DOUBLE)" for name in names]), strict=True))
-
-    numbers = parse(names)
-    unread = [name for name in names if np.ma.is_masked(numbers[name]) and _count_words(table, cells[name])]
-    if unread or decimal == ",":
-        decimal = decimal or find_decimal(table, names)
-        again = names if decimal == "," else unread
-        cells |= {name: standard_sql(cells[name], decimal) for name in again}
-        numbers |= parse(again)
-    columns = {}
-    for name in names:
-        column = _numbers(name, numbers.pop(name))
-        if name in unread and (words := _count_words(table, cells[name])):
-            columns[name] = _with_words(table, column, cells[name], words)
-        else:
-            columns[name] = _whole_if_written_so(table, column, cells[name])
-    return columns
-
-
-def _is_word(cell: str) -> str:
-    return f"try_cast({cell} AS DOUBLE) IS NULL AND lower(trim({cell})) NOT IN {_MISSING} AND {cell} != 'None'"
-
-
-def _count_words(table: Table, cell: str) -> int:
-    return table.aggregate(f"count(*) FILTER ({_is_word(cell)})")[0]
-
-
-def _with_words(table: Table, numbers: Column, cell: str, words: int) -> Column:
-    name, raw = numbers.name, table.fields[numbers.name].sql
-    if table.aggregate(rf"bool_and(regexp_full_match({raw}, '\s*([\[(][-+\d.,\s\[\]eE]*[\])])?\s*'))")[0]:
-        split = rf"regexp_extract_all({raw}, '[^\s,\[\]()]+')"
-        return _lists(table, name, f"nullif(try_cast({split} AS DOUBLE[]), [])", table.database.sqltype("DOUBLE[]"))
-    # One mistyped cell must not turn a quantity into categories.
-    if np.count_nonzero(~numbers.is_blank) >= words:
-        problem = "is not a number, as the other cells are. Mend it, or declare the column categorical."
-        raise table.cell_error(_is_word(cell), name, problem)
-    return _truths_as_numbers(_text(table, name))
-
-
-def _whole_if_written_so(table: Table, column: Column, cell: str) -> Column:
-    """20 is an integer, and may be a label; 20.0 is a quantity."""
-    if not np.array_equal(column.values[:100], column.values[:100].round(), equal_nan=True):
-        return column
-    fraction = f"regexp_matches({cell}, '[.eE]') AND try_cast({cell} AS DOUBLE) IS NOT NULL"
-    largest = np.abs(column.values).max(initial=0, where=~column.is_blank)
-    if largest >= 2**63 or table.aggregate(f"bool_or({fraction})")[0]:
-        return column
-    if largest >= 2**53:
-        return _numbers(column.name, table.select([f"try_cast({cell} AS BIGINT)"])[0])
-    return replace(column, values=np.where(column.is_blank, 0, column.values).astype(np.int64))
-
-
-def _lists(table: Table, name: str, cell: str, kind: Any) -> Column:
+def read_lists(table: Table, name: str, cell: str, kind: Any) -> Column:
     """Lists of one length, perhaps nested, as an array of shape (rows, ...)."""
     (lengths,) = table.select([f"len({cell})"])
     is_blank = np.ma.filled(lengths, 0) == 0
@@ -181,6 +104,9 @@ def _lists(table: Table, name: str, cell: str, kind: Any) -> Column:
             raise table.cell_error(is_odd, name, f"differs in length from the other lists, which hold {size} values.")
         cell, kind = f"flatten({cell})" if shape else cell, kind.children[0][1]
         shape.append(size)
+    holds_words = f"try_cast({cell}[1]::VARCHAR AS DOUBLE) IS NULL AND {cell}[1] IS NOT NULL"
+    if kind.id not in NUMBERS and table.columns_where({name: holds_words}):
+        raise table.cell_error(holds_words, name, "is no list of numbers. Give each label a column of its own.")
     limits.CELLS.check(len(is_blank) * int(np.prod(shape)), table.origin.name)
     (flat,) = table.select(
         [f"unnest({cell})" if kind.id in NUMBERS else f"try_cast(unnest({cell})::VARCHAR AS DOUBLE)"]

@@ -1,7 +1,6 @@
 """CSV and its kin. Every cell is read as text, so that one rule decides what is a number."""
 
 import csv
-import glob
 import mmap
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from offeval.data import limits
 from offeval.data.tables.formulas import unguarded
 from offeval.data.tables.options import TableOptions
 from offeval.data.tables.roles import count_known, listed, plain
+from offeval.data.tables.table import literal_path
 from offeval.data.tables.text_files import copy_as_utf8
 from offeval.errors import DataError
 
@@ -34,22 +34,20 @@ class Header:
         return [unguarded(cell.strip()) or f"(column {place})" for place, cell in enumerate(self.cells, 1)]
 
 
-def read_delimited(
-    database: Any, files: list[Path], scratch: Path, options: TableOptions
-) -> tuple[list[str], list[Ints]]:
-    """Fill the table `cells`. Gives the names of its columns, and for each file the line of each row."""
+def read_delimited(database: Any, files: list[Path], scratch: Path, options: TableOptions) -> tuple[Header, list[Ints]]:
+    """Fill the table `cells`. Gives the first file's header, and for each file the line of each row."""
     import duckdb
 
-    names: list[str] = []
+    first = None
     lines_of_rows = []
     copy = scratch / "part.csv"
     for file in files:
         line_count = copy_as_utf8(file, copy, options.encoding)
         header = _find_header(copy, file, options)
-        if not names:
-            names = header.names
-            database.execute(f"CREATE TABLE cells ({', '.join(f'c{place} VARCHAR' for place in range(len(names)))})")
-        places = _places(header.names, names, file, files[0])
+        if first is None:
+            first, columns = header, (f"c{place} VARCHAR" for place in range(len(header.cells)))
+            database.execute(f"CREATE TABLE cells ({', '.join(columns)})")
+        places = _places(header.names, first.names, file, files[0])
         lines = np.arange(header.line + 1, line_count + 1)
         database.begin()
         try:
@@ -64,7 +62,7 @@ def read_delimited(
             lines = _tidy(copy, scratch / "tidy.csv", header, file)
             _insert(database, scratch / "tidy.csv", ",", 0, places)
         lines_of_rows.append(lines)
-    return names, lines_of_rows
+    return first or header, lines_of_rows
 
 
 def columns_differ(file: Path, first_file: Path, odd: set[str]) -> DataError:
@@ -111,7 +109,7 @@ def _insert(database: Any, path: Path, separator: str, skip: int, places: list[i
             ?, delim = ?, skip = ?, columns = ?, quote = '"', escape = '"', new_line = '\\n',
             header = false, auto_detect = false, hive_partitioning = false)"""
     columns = {f"c{place}": "VARCHAR" for place in places}
-    return database.execute(query, [glob.escape(str(path)), separator, skip, columns]).fetchone()[0]
+    return database.execute(query, [literal_path(path), separator, skip, columns]).fetchone()[0]
 
 
 def _repeats_header(copy: Path, header: Header) -> bool:

@@ -50,5 +50,4 @@ def _shows(cell: str, mark: str, other: str) -> str:
 
 
 def _first(table: Table, conditions: dict[str, str]) -> str | None:
-    found = table.aggregate(*(f"bool_or({condition})" for condition in conditions.values()))
-    return next((name for name, is_found in zip(conditions, found, strict=True) if is_found), None)
+    return next(iter(table.columns_where(conditions)), None)

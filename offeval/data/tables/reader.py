@@ -11,14 +11,15 @@ from offeval.data.episodes import Episodes, jumps
 from offeval.data.origin import Origin
 from offeval.data.tables.cells import Column
 from offeval.data.tables.endings import find_terminated
+from offeval.data.tables.layout import Layout, has_text
 from offeval.data.tables.masks import read_masks
 from offeval.data.tables.options import TableOptions
 from offeval.data.tables.roles import Roles, how_to_map, keys_of, listed, plain
 from offeval.data.tables.rows import FLAG_ROLES, Rows, read_rows
 from offeval.data.tables.runs import Runs, find_runs
-from offeval.data.tables.sources import name_of, open_table
-from offeval.data.tables.table import connect, naming_faults
-from offeval.data.tables.values import Layout, has_text, numbers, refuse_cells
+from offeval.data.tables.sources import naming_faults_of, open_table
+from offeval.data.tables.table import connect
+from offeval.data.tables.values import numbers, refuse_cells
 from offeval.errors import SettingError
 from offeval.spaces import concatenate, take
 
@@ -30,7 +31,7 @@ def read_table(
 ) -> Episodes:
     if options.one_step and options.rewards_on_arrival:
         raise SettingError("A one-step log has no arrival rows. Leave out one_step or rewards_on_arrival.")
-    with connect() as (database, scratch), naming_faults(name_of(source)):
+    with connect() as (database, scratch), naming_faults_of(source):
         table = open_table(source, database, scratch, options)
         observation_space, action_space = (
             stored if given is None and not (options.columns or options.categorical or options.continuous) else given
@@ -43,7 +44,7 @@ def read_table(
                 f"{how_to_map('episode')} If each row is a whole episode, say one_step=True (--one-step)."
             )
         rows = read_rows(table, roles, _text_columns(roles, observation_space, action_space), options)
-    notes = _notes_on_columns(list(table.fields), roles)
+    notes = [*table.origin.assumptions, *_notes_on_columns(list(table.fields), roles)]
     episodes = _episodes(rows, roles, options, observation_space, action_space, notes)
     return replace(episodes, origin=replace(episodes.origin, assumptions=tuple(notes)))
 
@@ -98,10 +99,10 @@ def _episodes(
     if "obs" not in rows.columns:
         notes.append("No column holds observations, so all rows were taken to share one state.")
         rows.columns["obs"] = [Column("obs", np.zeros(len(rows), int), np.zeros(len(rows), bool))]
-    seen = Layout(rows.columns["obs"], observation_space, roles, rows.origin)
+    seen = Layout(rows.columns["obs"], observation_space, roles, rows.origin, notes)
     observations = seen.batch(steps.columns["obs"], steps.origin)
     has_final, finals = _finals(rows, steps, seen, observations, last_rows, has_extra_row, lengths)
-    taken = Layout(rows.columns["action"], action_space, roles, rows.origin)
+    taken = Layout(rows.columns["action"], action_space, roles, rows.origin, notes)
     actions = taken.batch(steps.columns["action"], steps.origin)
     action_space, masks = taken.declared_space(actions), None
     if "action_mask" in roles:

@@ -138,12 +138,12 @@ def _is_needless(role: str, columns: dict[str, list[str]], options: TableOptions
 
 
 def _each(wanted: Names) -> Sequence[str]:
-    return [wanted] if isinstance(wanted, str) else wanted
+    return list(map(str, wanted)) if isinstance(wanted, Iterable) and not isinstance(wanted, str) else [str(wanted)]
 
 
 def _select(names: Sequence[str], wanted: Names, origin: Origin) -> list[str]:
     chosen, known = [], set(names)
-    for word in map(str, _each(wanted)):
+    for word in _each(wanted):
         patterns = [plain(word).replace("[", "[[]") + ending for ending in ("", ".*")]
         matches = [word] if word in known else [n for n in names if any(fnmatchcase(plain(n), p) for p in patterns)]
         if not matches:

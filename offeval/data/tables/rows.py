@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from offeval.arrays import Bools
 from offeval.data import limits
 from offeval.data.origin import Origin, SkippedRows
-from offeval.data.tables.cells import Column, read_columns, read_ids
+from offeval.data.tables.cells import Column, read_ids
+from offeval.data.tables.columns import read_columns
 from offeval.data.tables.options import TableOptions
 from offeval.data.tables.order import episode_keys, sort_rows
 from offeval.data.tables.roles import Roles

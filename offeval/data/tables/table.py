@@ -1,5 +1,6 @@
 """A table inside DuckDB, with its nested columns laid flat."""
 
+import glob
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -20,6 +21,7 @@ _SETTINGS: dict[str, Any] = {
     "autoload_known_extensions": False,
     "python_enable_replacements": False,
     "pandas_analyze_sample": 2**40,
+    "disabled_optimizers": "common_subexpressions",  # its time grows with the square of the number of columns
 }
 
 
@@ -41,7 +43,12 @@ def naming_faults(name: str, mend: str = "It may be cut short or damaged; save o
     try:
         yield
     except (duckdb.Error, UnicodeDecodeError) as error:
-        raise DataError(f"{name}: {str(error).splitlines()[0]:.300} {mend}") from None
+        raise DataError(f"{name}: {str(error).splitlines()[0].rstrip('.'):.300}. {mend}") from None
+
+
+def literal_path(path: Path) -> str:
+    """DuckDB takes every path for a pattern or a URL, unless it is absolute and escaped."""
+    return glob.escape(str(path.absolute()))
 
 
 @dataclass(frozen=True)
@@ -88,6 +95,11 @@ class Table:
 
     def aggregate(self, *expressions: str) -> tuple[Any, ...]:
         return self.database.execute(f"SELECT {', '.join(expressions)} FROM log").fetchone()
+
+    def columns_where(self, conditions: dict[str, str]) -> list[str]:
+        """The columns whose condition holds on some row."""
+        holds = self.select(list(conditions.values()))
+        return [name for name, rows in zip(conditions, holds, strict=True) if np.ma.filled(rows, False).any()]
 
     def cell_error(self, condition: str, name: str, problem: str) -> DataError:
         """An error that quotes the first cell of the column `name` for which `condition` holds."""

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from offeval.data.tables.cells import NUMBERS, Column, read_columns
+from offeval.data.tables.cells import NUMBERS, Column
+from offeval.data.tables.columns import read_columns
 from offeval.data.tables.options import TableOptions
 from offeval.data.tables.table import Table
 
@@ -19,8 +20,9 @@ def read_times(table: Table, name: str, options: TableOptions) -> list[Column]:
     """A column that orders rows, as numbers. Dates such as 01/02/2024 have two readings, and both are given."""
     field = table.fields[name]
     cell = f"nullif(trim({field.sql}::VARCHAR), '')"
-    if field.type.id.startswith(("timestamp", "date")):
-        return [_ticks(name, table.select([f"epoch_{'ns' if 'ns' in field.type.id else 'us'}({field.sql})"])[0])]
+    if field.type.id.startswith(("timestamp", "date", "interval")):
+        unit = "ns" if field.type.id == "timestamp_ns" else "us"
+        return [_ticks(name, table.select([f"epoch_{unit}({field.sql})"])[0])]
     if options.date_format:
         readings = [f"try_strptime({cell}, $form${options.date_format.replace('$', '')}$form$)"]
     elif (
