@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
-from offeval.arrays import Batch, Floats, Ints
+from offeval.arrays import Batch, Floats
 from offeval.errors import PolicyError, SettingError, import_extra
 from offeval.policies.gaussian import GaussianPolicy
 from offeval.policies.networks import ROW_CELLS, comes_from, drawing_from, evaluating, in_blocks, shaped, to_numpy
@@ -101,7 +101,7 @@ class _Model:
         low, high = units if scaler is None else scaler.reverse_transform_numpy(units)
         return low, high
 
-    def predict(self, observations: Batch) -> Floats | Ints:
+    def predict(self, observations: Batch) -> NDArray[Any]:
         return self._run(self.algorithm.predict, observations)
 
     def search(self, observations: Batch, rng: np.random.Generator) -> Floats:

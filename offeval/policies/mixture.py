@@ -13,6 +13,7 @@ from offeval.arrays import Batch, Encoded, Floats
 from offeval.errors import SettingError
 from offeval.policies.answers import SUM_TOLERANCE, encode_actions
 from offeval.policies.convert import as_policy
+from offeval.policies.from_torch import ModulePolicy
 from offeval.policies.policy import FinitePolicy, Policy
 from offeval.policies.uniform import UniformPolicy
 from offeval.policies.weighted import WeightedActions
@@ -113,7 +114,7 @@ class MixturePolicy(Policy):
 
     def _completed(self, batch: Batch) -> Self:
         """Without spaces, a uniform part takes the number of actions from a part that lists them."""
-        listing = next((part for part in self.parts if isinstance(part, FinitePolicy)), None)
+        listing = next((part for part in self.parts if isinstance(part, FinitePolicy | ModulePolicy)), None)
         if self.action_schema or listing is None or not any(isinstance(part, UniformPolicy) for part in self.parts):
             return self
         actions = listing.probs(take(batch, slice(1))).shape[1]

@@ -134,7 +134,7 @@ class Policy(ABC):
         return self.observation_schema.decode(states)
 
     def _as_batch(self, observations: Any) -> Batch:
-        return as_batch(observations, self.observation_schema and self.observation_schema.space)
+        return as_batch(observations, self.observation_schema.space if self.observation_schema else None)
 
 
 @dataclass(frozen=True, eq=False)

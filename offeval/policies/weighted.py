@@ -82,7 +82,7 @@ class WeightedActions:
         """(states, actions): the probability of each action of a finite space."""
         cells = np.arange(len(self))[:, None] * schema.size + schema.indices(self.actions)
         totals = np.bincount(cells.ravel(), self.weights.ravel(), len(self) * schema.size)
-        return totals.reshape(len(self), schema.size)
+        return totals.astype(float, copy=False).reshape(len(self), schema.size)
 
     def allowed_by(self, masks: Bools, schema: Schema) -> "WeightedActions":
         """Share the weight of forbidden actions among the rest. A state with nothing left stays as it is."""
