@@ -92,8 +92,7 @@ def read_text(table: Table, name: str) -> Column:
 
 def read_lists(table: Table, name: str, cell: str, kind: Any) -> Column:
     """Lists of one length, perhaps nested, as an array of shape (rows, ...)."""
-    (lengths,) = table.select([f"len({cell})"])
-    is_blank = np.ma.filled(lengths, 0) == 0
+    is_blank = np.ma.filled(table.select([f"len({cell})"])[0], 0) == 0
     shape: list[int] = []
     while kind.id in LISTS:
         limits.NESTING.check(len(shape), table.origin.name)

@@ -39,7 +39,7 @@ def read_delimited(database: Any, files: list[Path], scratch: Path, options: Tab
     import duckdb
 
     first = None
-    lines_of_rows = []
+    lines_of_rows: list[Ints] = []
     copy = scratch / "part.csv"
     for file in files:
         line_count = copy_as_utf8(file, copy, options.encoding)
@@ -48,7 +48,7 @@ def read_delimited(database: Any, files: list[Path], scratch: Path, options: Tab
             first, columns = header, (f"c{place} VARCHAR" for place in range(len(header.cells)))
             database.execute(f"CREATE TABLE cells ({', '.join(columns)})")
         places = _places(header.names, first.names, file, files[0])
-        lines = np.arange(header.line + 1, line_count + 1)
+        lines: Ints = np.arange(header.line + 1, line_count + 1)
         database.begin()
         try:
             is_tidy = _insert(database, copy, header.separator, header.line, places) == len(lines)

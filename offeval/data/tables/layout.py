@@ -75,7 +75,7 @@ def _is_label(column: Column, is_lone: bool, roles: Roles) -> bool:
     if column.labels is not None or column.name in roles.categorical:
         return True
     # pandas turns integers into floats as soon as one cell is blank.
-    return is_lone and (column.values.dtype.kind != "f" or (column.is_blank.any() and _is_whole(column)))
+    return is_lone and (column.values.dtype.kind != "f" or (bool(column.is_blank.any()) and _is_whole(column)))
 
 
 def _check_guess(column: Column, is_lone_quantity: bool, origin: Origin, notes: list[str]) -> None:

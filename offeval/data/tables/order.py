@@ -26,7 +26,7 @@ def sort_rows(ids: NDArray[Any] | None, clock: Column | None, is_flagged: Bools,
     is_later = ticks[1:] > ticks[:-1]
     if ids is None:
         # Without ids, only a clock that runs through the whole log can order it.
-        order = np.argsort(ticks, kind="stable")
+        order: Ints = np.argsort(ticks, kind="stable")
         is_repeated = (np.diff(ticks[order]) == 0).any()
         if is_later.all() or (is_repeated and (is_later | is_flagged[:-1] | (ticks[1:] == ticks.min())).all()):
             return None

@@ -144,6 +144,8 @@ def _runs(rows: Rows, roles: Roles, options: TableOptions, notes: list[str]) -> 
     has_action = ~rows.is_blank("action")
     steps = rows.columns["clock"][0] if "step" in roles and "time" not in roles else None
     runs = find_runs(rows.episode_ids(), steps, rows.is_flagged(), has_action, rows.origin, notes)
+    if blanks := np.count_nonzero(~has_action[runs.last_rows]):
+        notes.append(f"{blanks:,} episodes end with a row that has no action; it was read as the final observation.")
     return runs, ~has_action[runs.last_rows] | options.rewards_on_arrival
 
 

@@ -96,7 +96,8 @@ def _files(path: Path) -> list[Path]:
 
 
 def _read_parquet(database: Any, files: list[Path], root: Path) -> tuple[Any, list[Ints]]:
-    rows, first_columns = [], None
+    rows: list[Ints] = []
+    first_columns = None
     for file in files:
         with naming_faults(str(file)):
             part = database.read_parquet(literal_path(file), hive_partitioning=False)

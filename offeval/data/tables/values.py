@@ -60,7 +60,7 @@ def joined_one_hot(columns: list[Column]) -> list[Column]:
     if is_set.sum(axis=0).max() > 1 or any((c.values[~c.is_blank] != 1).any() or c.labels is not None for c in columns):
         return columns
     labels, codes = as_labels(keys_of([column.name for column in columns])), is_set.argmax(axis=0)
-    name, is_blank = columns[0].name.rpartition(".")[0] or columns[0].name, ~is_set.any(axis=0)
+    name, is_blank = columns[0].name.rpartition(".")[0] or columns[0].name, is_set.sum(axis=0) == 0
     return [
         Column(name, labels[codes], is_blank) if labels.dtype.kind == "i" else Column(name, codes, is_blank, labels)
     ]
