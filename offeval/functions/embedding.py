@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from offeval.arrays import Encoded, Floats, Ints
+from offeval.arrays import Bools, Encoded, Floats, Ints
 from offeval.spaces import Schema
 
 MOST_CATEGORIES = 512
@@ -25,9 +25,13 @@ class Embedding:
     categories: tuple[Ints, ...]
 
     @staticmethod
-    def fit(schema: Schema, sample: Encoded, decorrelation: float = 0.0) -> "Embedding":
-        """Each column adds about 1 to the variance. `decorrelation` runs from none (0) to full whitening (1)."""
-        quantities, categorical = np.flatnonzero(schema.levels == 0), np.flatnonzero(schema.levels)
+    def fit(schema: Schema, sample: Encoded, decorrelation: float = 0.0, is_graded: Bools | None = None) -> "Embedding":
+        """Each column adds about 1 to the variance. `decorrelation` runs from none (0) to full whitening (1).
+
+        `is_graded` marks quantities that take few values; each value also counts as a category.
+        """
+        quantities = np.flatnonzero(schema.levels == 0)
+        categorical = np.flatnonzero(schema.levels if is_graded is None else (schema.levels > 0) | is_graded)
         values = sample[:, quantities].astype(np.float64)
         centre, spread = values.mean(axis=0), values.std(axis=0)
         # A column that never varies in the sample keeps its own units.
@@ -59,7 +63,7 @@ class Embedding:
 
 
 def _commonest(codes: Encoded, levels: int) -> Ints:
-    if levels <= MOST_CATEGORIES:
+    if 0 < levels <= MOST_CATEGORIES:
         return np.arange(levels)
     seen, counts = np.unique(codes, return_counts=True)
     return seen[np.argsort(-counts, kind="stable")[:MOST_CATEGORIES]].astype(int)

@@ -115,11 +115,9 @@ def _gaussian(points: Floats, centres: Floats) -> Floats:
 
 
 def _candidate_rows(problem: Problem, count: int) -> Ints:
-    """Rows to choose centres from. Early steps count most toward the value, so they are drawn more often."""
-    early = problem.gamma**problem.row_steps
-    chances = 1 / len(early) + early / early.sum()
-    priorities = problem.rng("kernel candidates").exponential(size=len(chances)) / chances
-    return np.argsort(priorities)[:count] if len(chances) <= count else np.argpartition(priorities, count)[:count]
+    """Rows to choose centres from, drawn without replacement in proportion to their emphasis."""
+    priorities = problem.rng("kernel candidates").exponential(size=len(problem.rows)) / problem.row_emphasis
+    return np.argsort(priorities) if len(priorities) <= count else np.argpartition(priorities, count)[:count]
 
 
 def _spread_out(points: Floats, count: int, rng: np.random.Generator) -> Ints:

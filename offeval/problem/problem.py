@@ -115,6 +115,12 @@ class Problem:
         return np.arange(len(episodes)) - firsts.repeat(np.diff(firsts, append=len(episodes)))
 
     @cached_property
+    def row_emphasis(self) -> Floats:
+        """Where to spend a limited budget, with mean 1: half on all rows, half on the early steps that count most."""
+        early = self.gamma**self.row_steps
+        return (1 + early / early.mean()) / 2
+
+    @cached_property
     def discounts(self) -> Floats:
         return np.where(self.rows.terminated, 0.0, self.gamma)
 

@@ -1,0 +1,103 @@
+"""`World`: the learned model as a whole, which takes a step from any state and action."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from offeval.arrays import Bools, Encoded, Floats
+from offeval.functions.embedding import MOST_CATEGORIES, Embedding
+from offeval.model.dynamics import Dynamics, Plan
+from offeval.model.endings import Endings
+from offeval.problem import Problem, Target
+
+MOST_ROWS = 300_000
+FEWEST_ROWS = 200
+MOST_COLUMNS = 512
+MOST_GRADES = 16
+FEW_COLUMNS = 10
+STEPS_BY_EFFORT = {"quick": 0.35, "default": 1.0, "thorough": 4.0}
+
+
+@dataclass(frozen=True, eq=False)
+class PairInputs:
+    """A network's view of a state and an action."""
+
+    states: Embedding
+    actions: Embedding
+
+    def __call__(self, states: Encoded, actions: Encoded) -> Floats:
+        return np.hstack([self.states(states), self.actions(actions)])
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    rewards: Floats
+    """The expected reward, whether the step ends the episode or not."""
+    end_chances: Floats
+    next_states: Encoded
+    """A draw of the next state, given that the episode goes on."""
+
+
+@dataclass(frozen=True, eq=False)
+class World:
+    inputs: PairInputs
+    dynamics: Dynamics
+    endings: Endings | None
+
+    @staticmethod
+    def of(problem: Problem) -> "World":
+        """The model of this problem's log, fitted on first use."""
+        return problem.shared("world", lambda: World._fit(problem))
+
+    def step(self, states: Encoded, actions: Encoded, rng: np.random.Generator) -> Step:
+        inputs = self.inputs(states, actions)
+        prediction = self.dynamics.predict(inputs, states)
+        rewards, chances = self.dynamics.rewards(prediction), np.zeros(len(states))
+        if self.endings is not None:
+            chances = self.endings.chances(inputs, prediction.means[:, :-1])
+            if len(may_end := np.flatnonzero(chances > 1e-6)):
+                rewards[may_end] += chances[may_end] * (self.endings.rewards(inputs[may_end]) - rewards[may_end])
+        return Step(rewards, chances, self.dynamics.draw(prediction, rng))
+
+    @staticmethod
+    def _fit(problem: Problem) -> "World":
+        rng, data = problem.rng("world"), problem.data
+        places = np.sort(rng.choice(len(problem.rows), min(MOST_ROWS, len(problem.rows)), replace=False))
+        rows = problem.rows[places]
+        going = ~rows.terminated
+        alive = np.vstack([rows.states, rows.next_states[going]])
+        embed = PairInputs(
+            Embedding.fit(data.observation_schema, alive, 1.0, _is_graded(alive)),
+            Embedding.fit(data.action_schema, rows.actions),
+        )
+        inputs, chances = embed(rows.states, rows.actions), (rows.weights * problem.row_emphasis[places])[going]
+        dynamics = Dynamics.fit(inputs[going], rows[going], embed.states, chances, _plan(problem), rng)
+        if going.all():
+            return World(embed, dynamics, None)
+        predicted = dynamics.predict(inputs, rows.states).means[:, :-1]
+        return World(embed, dynamics, Endings.fit(inputs, predicted, alive[:, dynamics.real], rows, rng))
+
+
+def obstacle_to_modelling(target: Target) -> str | None:
+    """Why no model can serve this policy on this log, if there is a reason."""
+    problem, observations = target.problem, target.problem.data.observation_schema
+    if (~problem.rows.terminated).sum() < FEWEST_ROWS:
+        return f"fewer than {FEWEST_ROWS} rows lead to another step"
+    if observations.width > MOST_COLUMNS or observations.levels.max() > MOST_CATEGORIES:
+        return f"observations have more than {MOST_COLUMNS} columns or {MOST_CATEGORIES} categories in one"
+    if problem.rows.masks is not None:
+        return "the action masks of states outside the log are unknown"
+    if not target.policy.is_known_everywhere:
+        return "the policy is given only at logged observations"
+    return None
+
+
+def _is_graded(states: Encoded) -> Bools:
+    """Columns that take a few whole values."""
+    return np.array([not (column % 1).any() and len(np.unique(column)) <= MOST_GRADES for column in states.T])
+
+
+def _plan(problem: Problem) -> Plan:
+    columns = problem.data.observation_schema.width + problem.data.action_schema.width
+    widths, steps, batch = ((64,) * 4, 700, 512) if columns <= FEW_COLUMNS else ((96,) * 5, 1600, 1024)
+    return Plan(widths, round(steps * STEPS_BY_EFFORT[problem.effort]), min(batch, len(problem.rows) // 4))
