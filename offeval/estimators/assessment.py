@@ -44,6 +44,7 @@ def estimate(target: Target, estimator: Estimator, level: float) -> Estimate:
         _for_users(problem, fit.w),
         sampled_weights,
         outside.by_action,
+        discriminator_function=_for_users(problem, fit.discriminator),
     )
 
 

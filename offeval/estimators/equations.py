@@ -38,7 +38,7 @@ class Equations:
     def solve(self, solve_step: Callable[[Floats, int], Floats]) -> Floats:
         """(unknowns, steps), given a way from one step's right-hand side to its unknowns."""
         x = np.zeros((self.current.shape[1], self.moments.shape[1]))
-        previous = np.zeros(len(x))
+        previous: Floats = np.zeros(len(x))
         for step in self.order or [0]:
             x[:, step] = previous = solve_step(self.moments[:, step] + self.following @ previous, step)
         return x

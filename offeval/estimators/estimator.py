@@ -31,6 +31,7 @@ class Fit:
     """Whether nothing is learned about a pair from other pairs, so that only logged pairs count as supported."""
     findings: tuple[Finding, ...] = ()
     diagnostics: Mapping[str, float] = field(default_factory=dict)
+    discriminator: PairFunction | None = None
 
 
 class Estimator(ABC):

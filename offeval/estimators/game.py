@@ -10,7 +10,7 @@ from offeval.arrays import Floats
 from offeval.estimators.equations import Equations
 from offeval.estimators.moments import dense
 from offeval.estimators.regulariser import RegulariserOnClass, newton
-from offeval.solver import Constraints, Saddle
+from offeval.solver import Constraints, Saddle, SquareSystem
 from offeval.solver.saddle import RIDGE_RANGE
 
 EVIDENCE_ROUNDS = 20
@@ -23,7 +23,17 @@ class Solution:
     coefficients: Floats
     companion: Floats
     """The other problem's solution on the discriminators' features: the gradient of the return in the moments."""
+    discriminator: Floats
+    """The other player's answer, on the discriminators' features."""
     diagnostics: dict[str, float] = field(default_factory=dict)
+
+
+def solve_square(equations: Equations, companion: Equations, gradient: Callable[[Floats], Floats]) -> Solution:
+    """One hard constraint for each unknown. The objective, known by its `gradient`, shapes only the discriminator."""
+    system = SquareSystem.factor(equations.operator, equations.current.diagonal())
+    coefficients = equations.solve(lambda right, _: system.solve(right))
+    discriminator = np.column_stack([system.adjoint(gradient(x)) for x in coefficients.T])
+    return Solution(coefficients, companion.solve(lambda right, _: system.adjoint(right)), discriminator)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,13 +54,16 @@ class Game:
     def saddle(self) -> Saddle:
         return Saddle.factor(dense(self.equations.operator), self._penalty, self.discriminator_axes, self.span)
 
-    def solve(self, ridge: float = 0.0, radius: float | None = None) -> Solution:
-        """The point of the path with this ridge, or the one whose discriminator has this radius."""
+    def solve(self, ridge: float = 0.0, radius: float | None = None, companion_limit: float = np.inf) -> Solution:
+        """The point of the path with this ridge, or the one whose discriminator has this radius.
+
+        The companion takes the same point, unless its ridge would pass `companion_limit`.
+        """
         solved: dict[int, tuple[Game, float, Floats]] = {}
 
         def solve_step(moments: Floats, step: int) -> Floats:
             def solve_quadratic(game: Game) -> Floats:
-                constraints = game.constraints(step) if game.constraints else None
+                constraints = self._constraints_at(step)
                 used = game.saddle.ridge_for_radius(moments, radius, game.slope, constraints) if radius else ridge
                 solved[step] = game, used, moments
                 return game.saddle.solve(moments, used, game.slope, constraints)
@@ -65,13 +78,18 @@ class Game:
 
         def adjoint_step(functional: Floats, step: int) -> Floats:
             game, used, _ = solved[step]
-            return game.saddle.adjoint(functional, used)
+            return game.saddle.adjoint(functional, min(used, companion_limit))
+
+        def answer(step: int) -> Floats:
+            game, used, moments = solved[step]
+            return game.saddle.discriminator(moments, used, game.slope, self._constraints_at(step))
 
         coefficients = self.equations.solve(solve_step)
         game, used, moments = solved[0]
         residual = game.saddle.residual_norm(moments, coefficients[:, 0])
         diagnostics = {"ridge": used, "residual": residual, "degrees_of_freedom": game.saddle.degrees_of_freedom(used)}
-        return Solution(coefficients, self.companion_equations.solve(adjoint_step), diagnostics)
+        discriminator = np.column_stack([answer(step) for step in sorted(solved)])
+        return Solution(coefficients, self.companion_equations.solve(adjoint_step), discriminator, diagnostics)
 
     def ridge_by_evidence(self, noise_of: Callable[[Floats], float], rows: float) -> float:
         """A share of the ridge under which the moments are likeliest, by MacKay's fixed point.
@@ -80,7 +98,7 @@ class Game:
         """
         ridge = 1e-7
         for _ in range(EVIDENCE_ROUNDS):
-            x = self.equations.solve(lambda moments, _, ridge=ridge: self.saddle.solve(moments, ridge))  # type: ignore[misc]
+            x = self._with_ridge(ridge)
             freedom = self.saddle.degrees_of_freedom(ridge)
             signal = x[:, 0] @ self._penalty @ x[:, 0] / max(freedom, 1e-300)
             previous, ridge = ridge, float(np.clip(noise_of(x) / max(rows - freedom, 1) / (signal or 1), *RIDGE_RANGE))
@@ -91,6 +109,12 @@ class Game:
     @cached_property
     def _penalty(self) -> Floats:
         return self.measure_gram + self.class_penalty * np.eye(len(self.measure_gram))
+
+    def _with_ridge(self, ridge: float) -> Floats:
+        return self.equations.solve(lambda moments, _: self.saddle.solve(moments, ridge))
+
+    def _constraints_at(self, step: int) -> Constraints | None:
+        return self.constraints(step) if self.constraints else None
 
     def _near(self, x: Floats) -> "Game":
         """The game with the regulariser replaced by its quadratic model at x."""

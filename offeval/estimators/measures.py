@@ -1,7 +1,8 @@
 """Where a function must be accurate: the distribution ν for q, or η for w."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,11 +12,12 @@ from offeval.data.fields import weight_field
 from offeval.data.origin import Origin
 from offeval.data.rows import Columns
 from offeval.errors import SettingError
-from offeval.estimators.moments import dense, weighted_product
+from offeval.estimators.moments import log_gram, sums_by, weighted_product
 from offeval.functions import FeatureMap
+from offeval.functions.features import Matrix
 from offeval.policies import WeightedActions
 from offeval.problem import Problem, Target
-from offeval.spaces import Schema
+from offeval.spaces import RowIndex, Schema
 
 MeasureName: TypeAlias = Literal["log", "starts", "log+starts", "uniform", "target", "none"]
 
@@ -42,13 +44,19 @@ class Pairs(Columns):
     def __add__(self, other: "Pairs") -> "Pairs":
         return Pairs(*(np.concatenate(parts) for parts in zip(vars(self).values(), vars(other).values(), strict=True)))
 
-    def gram(self, features: FeatureMap) -> Floats:
+    def merged(self) -> "Pairs":
+        """The same distribution, with each pair once."""
+        states, actions = (RowIndex.of(part).find(part) for part in (self.states, self.actions))
+        _, firsts, groups = np.unique(states * len(self) + actions, return_index=True, return_inverse=True)
+        return Pairs(self.states[firsts], self.actions[firsts], sums_by(groups, self.weights))
+
+    def gram(self, features: FeatureMap) -> Matrix:
         """E φφᵀ."""
         total = 0.0
         for part in slices(len(self), features.width):
             values = features.in_basis(features.at(self.states[part], self.actions[part]))
             total = total + weighted_product(values, self.weights[part], values).astype(np.float64)
-        return dense(total)
+        return total
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,6 +80,11 @@ class Measure:
     def pairs(self, target: Target) -> Pairs:
         data = target.problem.data
         if self.observations is None:
+            if np.size(self.weights if self.weights is not None else ()) != len(data):
+                raise SettingError(
+                    f"Weights on the log's rows need one for each of its {len(data):,} transitions. "
+                    "If the measure is a list of states, pass Measure.samples(states)."
+                )
             states, choices = data.transitions.states, WeightedActions.certain(data.transitions.actions)
         else:
             states = data.observation_schema.encode(self.observations)
@@ -91,6 +104,50 @@ class Measure:
         return WeightedActions.certain(actions)
 
 
+MeasureLike: TypeAlias = MeasureName | Measure | tuple[Batch, Batch] | ArrayLike
+
+
+def as_measure(measure: Any) -> str | Measure:
+    """A pair is (observations, actions), a 1-D array weights the log's rows, and other batches are states."""
+    if isinstance(measure, Measure) or (isinstance(measure, str) and measure in get_args(MeasureName)):
+        return measure
+    if isinstance(measure, tuple):
+        if len(measure) == 2:
+            return Measure.samples(*measure)
+    elif isinstance(measure, Mapping) or np.ndim(measure) > 1:
+        return Measure.samples(measure)
+    elif np.ndim(measure) == 1:
+        return Measure.rows(measure)
+    raise SettingError(
+        f"measure must be one of {get_args(MeasureName)}, an (observations, actions) pair, "
+        "one weight for each row of the log, or Measure.samples(observations)."
+    )
+
+
+def pairs_under(measure: str | Measure | Pairs, target: Target) -> Pairs:
+    match measure:
+        case Pairs():
+            return measure
+        case Measure():
+            return measure.pairs(target)
+        case "starts":
+            return start_pairs(target)
+        case "log+starts":
+            return (log_pairs(target.problem) + start_pairs(target)).scaled(0.5)
+        case "uniform":
+            return uniform_pairs(target.problem)
+    return log_pairs(target.problem)
+
+
+def gram_under(measure: str | Measure | Pairs, target: Target, features: FeatureMap, without: int | None) -> Matrix:
+    """E φφᵀ. The log's own part comes from the moments, on all folds but `without`."""
+    if measure in ("log", "none"):
+        return log_gram(target.problem, features, without) * float(measure == "log")
+    if measure == "log+starts":
+        return (gram_under("log", target, features, without) + gram_under("starts", target, features, without)) / 2
+    return target.shared(("gram", measure, features), lambda: pairs_under(measure, target).gram(features))
+
+
 def log_pairs(problem: Problem, multipliers: Floats | float = 1.0) -> Pairs:
     weights = problem.rows.weights * multipliers
     return Pairs(problem.rows.states, problem.rows.actions, weights / max(weights.sum(), 1e-300))
@@ -100,6 +157,8 @@ def start_pairs(target: Target) -> Pairs:
     """The starts with the target's actions; a sample of them where they are many."""
     starts = target.problem.starts
     pairs = Pairs.of(starts.states, target.start_actions, starts.weights)
+    if len(pairs) > MOST_START_PAIRS:
+        pairs = pairs.merged()
     if len(pairs) <= MOST_START_PAIRS:
         return pairs
     drawn = pairs[target.problem.rng("start pairs").choice(len(pairs), MOST_START_PAIRS // 4, p=pairs.weights)]

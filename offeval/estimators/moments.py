@@ -8,13 +8,16 @@ from operator import add
 import numpy as np
 from scipy import sparse
 
-from offeval.arrays import Floats
+from offeval.arrays import Floats, Ints
 from offeval.errors import SettingError
 from offeval.functions import FeatureMap
 from offeval.functions.features import Matrix
 from offeval.problem import Block, Problem, Target
+from offeval.solver.axes import orthonormal_axes
 
 MOST_DENSE_CELLS = 8193**2
+SINGLE_PRECISION_FLOOR = 1e-6
+"""Added to the diagonal of a rich class's Gram matrix, in proportion: below it, directions are rounding."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,8 +45,12 @@ def sum_over_rows(problem: Problem, width: int, term: Callable[[Block], Matrix])
         part = term(block).astype(np.float64, copy=False)
         totals[block.fold] = totals[block.fold] + part if block.fold in totals else part
     nothing = 0 * next(iter(totals.values()))
-    shares = problem.shared("fold shares", lambda: np.bincount(problem.row_folds, problem.rows.weights, problem.folds))
+    shares = problem.shared("fold shares", lambda: sums_by(problem.row_folds, problem.rows.weights, problem.folds))
     return FoldSums([totals.get(fold, nothing) for fold in range(problem.folds)], shares)
+
+
+def sums_by(groups: Ints, values: Floats, least_groups: int = 0) -> Floats:
+    return np.bincount(groups, values, least_groups).astype(np.float64, copy=False)
 
 
 def weighted_product(left: Matrix, weights: Floats, right: Matrix) -> Matrix:
@@ -68,6 +75,18 @@ def current_moments(problem: Problem, left: FeatureMap, right: FeatureMap) -> Fo
     if not (left.is_sparse and right.is_sparse):
         refuse_if_too_large(left.size, right.size)
     return problem.shared((left, right), lambda: sum_over_rows(problem, max(left.width, right.width), term))
+
+
+def log_gram(problem: Problem, features: FeatureMap, without: int | None) -> Matrix:
+    """E φφᵀ, on all folds but `without`."""
+    gram = current_moments(problem, features, features).mean(without)
+    return gram + SINGLE_PRECISION_FLOOR * np.diag(np.diag(gram)) if features.needs_regularising else gram
+
+
+def log_axes(problem: Problem, features: FeatureMap, without: int | None) -> Floats:
+    """Orthonormal under the log, and spanning only what it shows."""
+    key = ("log axes", features, without)
+    return problem.shared(key, lambda: orthonormal_axes(dense(log_gram(problem, features, without))))
 
 
 def following_moments(target: Target, left: FeatureMap, right: FeatureMap) -> FoldSums:

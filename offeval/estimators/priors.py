@@ -2,6 +2,7 @@
 
 import numbers
 from collections.abc import Callable
+from types import MethodType
 from typing import TypeAlias
 
 import numpy as np
@@ -9,14 +10,17 @@ from numpy.typing import ArrayLike
 
 from offeval.arrays import Batch
 from offeval.errors import SettingError
+from offeval.estimators.estimator import Visits
 from offeval.functions import FittedFunction, PairFunction
 from offeval.functions.features import Role
 from offeval.functions.pair_functions import ConstantFunction, TableFunction, UserFunction
-from offeval.inference import Estimate
+from offeval.inference import Estimate, Finding
 from offeval.problem import Problem
 
 Prior: TypeAlias = Callable[[Batch, Batch], ArrayLike] | ArrayLike | Estimate | PairFunction
 """A function of (observations, actions), a (states, actions) table, a number, or an earlier fit."""
+
+NOTABLE_SHARE = 0.01
 
 
 def as_prior(prior: Prior, problem: Problem, role: Role) -> PairFunction:
@@ -25,8 +29,8 @@ def as_prior(prior: Prior, problem: Problem, role: Role) -> PairFunction:
         return prior
     if isinstance(prior, Estimate):
         return _earlier_fit(prior.q_function if role == "q" else prior.w_function, problem, role)
-    if isinstance(getattr(prior, "__self__", None), Estimate) and prior.__name__ in ("q", "w"):  # type: ignore[union-attr]
-        return as_prior(prior.__self__, problem, prior.__name__)  # type: ignore[union-attr,arg-type]
+    if isinstance(prior, MethodType) and isinstance(prior.__self__, Estimate) and prior.__name__ in ("q", "w"):
+        return as_prior(prior.__self__, problem, "q" if prior.__name__ == "q" else "w")
     if callable(prior):
         return UserFunction(prior, observations, actions)
     if isinstance(prior, numbers.Real) and np.isfinite(float(prior)):
@@ -45,6 +49,19 @@ def average_level(problem: Problem) -> ConstantFunction:
     if problem.horizon is None:
         return ConstantFunction(np.array([reward / (1 - discount)]))
     return ConstantFunction(reward * (discount ** np.arange(problem.horizon)).cumsum()[::-1])
+
+
+def prior_share(problem: Problem, visits: Visits) -> float:
+    """How far the value moves when the prior rises by 1 everywhere: the flow that the weights leave unexplained."""
+    return float(1 - problem.rows.weights @ (visits.total - problem.discounts * visits.onward))
+
+
+def check_prior_share(share: float) -> tuple[Finding, ...]:
+    if abs(share) < NOTABLE_SHARE:
+        return ()
+    message = f"The value rests on the prior (by default 0): raising that by 1 everywhere moves it by {share:.2g}."
+    advice = "The interval does not count the prior's error. More discriminators, or a larger bound, lean on it less."
+    return (Finding("rests-on-prior", message, advice),)
 
 
 def _earlier_fit(fitted: FittedFunction | None, problem: Problem, role: Role) -> PairFunction:

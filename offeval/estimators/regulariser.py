@@ -1,7 +1,7 @@
 """Regularisers that are not quadratic: a few Newton steps, each a closed-form solve on the same moments."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
 import numpy as np
@@ -11,7 +11,9 @@ from offeval.arrays import Batch, Floats, slices
 from offeval.data import Dataset
 from offeval.errors import SettingError, SolveError
 from offeval.estimators.measures import Pairs
+from offeval.estimators.moments import dense
 from offeval.functions import FeatureMap
+from offeval.functions.features import Matrix
 
 Term: TypeAlias = Callable[[Floats, Batch, Batch], ArrayLike]
 
@@ -42,17 +44,20 @@ class RegulariserOnClass:
     def value(self, x: Floats) -> float:
         return float(self.pairs.weights @ self._evaluate(self.regulariser.value, x))
 
+    def gradient(self, x: Floats) -> Floats:
+        weighted = self.pairs.weights * self._evaluate(self.regulariser.slope, x)
+        parts = slices(len(self.pairs), self.features.width)
+        return self.features.in_basis(sum(self._raw(part).T @ weighted[part] for part in parts))
+
     def quadratic_model(self, x: Floats) -> tuple[Floats, Floats]:
         """P and g such that ½ zᵀPz + gᵀz matches the regulariser near x, up to a constant."""
-        slopes, curvatures = (self._evaluate(term, x) for term in (self.regulariser.slope, self.regulariser.curvature))
-        if not (np.isfinite(slopes).all() and np.isfinite(curvatures).all() and (curvatures > 0).all()):
+        gradient, curvatures = self.gradient(x), self._evaluate(self.regulariser.curvature, x)
+        if not (np.isfinite(gradient).all() and np.isfinite(curvatures).all() and (curvatures > 0).all()):
             raise SettingError("A regulariser must be strongly convex: a finite slope and a positive curvature.")
-        hessian = Pairs(self.pairs.states, self.pairs.actions, self.pairs.weights * curvatures).gram(self.features)
-        weighted = self.pairs.weights * slopes
-        gradient = sum(self._raw(part).T @ weighted[part] for part in slices(len(self.pairs), self.features.width))
-        return hessian, self.features.in_basis(gradient) - hessian @ x
+        hessian = dense(replace(self.pairs, weights=self.pairs.weights * curvatures).gram(self.features))
+        return hessian, gradient - hessian @ x
 
-    def _raw(self, part: slice) -> Floats:
+    def _raw(self, part: slice) -> Matrix:
         return self.features.at(self.pairs.states[part], self.pairs.actions[part])
 
     def _evaluate(self, term: Term, x: Floats) -> Floats:

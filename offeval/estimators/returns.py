@@ -7,6 +7,7 @@ import numpy as np
 
 from offeval.arrays import Floats
 from offeval.estimators.estimator import Visits
+from offeval.estimators.moments import sums_by
 from offeval.functions import PairFunction
 from offeval.inference.scores import centred
 from offeval.problem import Block, Problem, Target
@@ -57,12 +58,13 @@ def returns_of(target: Target, qs: Sequence[PairFunction], ws: Sequence[PairFunc
         corrections[block.span] = (visits * errors).sum(axis=1)
         squared_errors[block.span] = errors[:, 0] ** 2
     at_starts = _held_out_start_values(target, qs)
-    from_q = float(problem.starts.weights @ at_starts)
+    from_q, correction = float(problem.starts.weights @ at_starts), float(weights @ corrections)
     return Returns(
         from_q=from_q,
         from_w=float(weights @ (total * problem.rows.rewards)),
-        doubly_robust=from_q + float(weights @ corrections),
-        influence=influence_of(problem, at_starts, corrections),
+        doubly_robust=from_q + correction,
+        # A mean over rows is a ratio: a long episode adds to the count of rows as well as to their sum.
+        influence=influence_of(problem, at_starts, corrections - correction),
         visits=Visits(total, onward),
         bellman_error=float(np.sqrt(weights @ squared_errors)),
     )
@@ -72,7 +74,7 @@ def influence_of(problem: Problem, at_starts: Floats, at_rows: Floats) -> Floats
     """Each unit's share of the error of (the mean over starts) + (the mean over rows)."""
     starts, rows = problem.starts, problem.rows
     start_errors = starts.weights * (at_starts - starts.weights @ at_starts)
-    by_unit = np.bincount(problem.row_units, rows.weights * at_rows, len(problem.episode_folds))
+    by_unit = sums_by(problem.row_units, rows.weights * at_rows, len(problem.episode_folds))
     if starts.episodes is None:
         return np.concatenate([centred(by_unit), centred(start_errors)])
     by_unit[starts.episodes] += start_errors

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from offeval.errors import SettingError
+from offeval.estimators.measures import log_pairs
 from offeval.estimators.moments import dense, sum_over_rows, weighted_product
 from offeval.estimators.returns import by_step
 from offeval.functions import FeatureMap, PairFunction
@@ -12,6 +13,7 @@ from offeval.problem import Problem
 from offeval.solver import Constraints
 
 MASS_TOLERANCE = 1e-9
+MOST_SIGN_CONSTRAINTS = 4096
 
 
 def weight_constraints(
@@ -22,12 +24,13 @@ def weight_constraints(
     fix_mass: bool,
     without_fold: int | None,
 ) -> Callable[[int], Constraints]:
-    """The constraints at each step. The sign is imposed on a sample of the rows, which is all of a small log."""
+    """The constraints at each step. The sign is imposed on every logged pair, or on a sample where they are many."""
     matrices, lowers = [], []
     if nonnegative:
-        sample = problem.sample
-        matrices.append(dense(features.logged(sample)))
-        lowers.append(-by_step(problem, prior.logged(sample) if prior else np.zeros((len(sample.rows), 1))))
+        pairs = problem.shared("distinct pairs", lambda: log_pairs(problem).merged())
+        pairs = pairs[problem.rng("sign constraints").permutation(len(pairs))[:MOST_SIGN_CONSTRAINTS]]
+        matrices.append(dense(features.in_basis(features.at(pairs.states, pairs.actions))))
+        lowers.append(-by_step(problem, prior.at(pairs.states, pairs.actions) if prior else np.zeros((len(pairs), 1))))
     if fix_mass:
         if problem.horizon is not None:
             raise SettingError("fix_mass holds for the weights of an unlimited horizon only. Drop one of the two.")

@@ -9,17 +9,21 @@ from scipy import sparse
 
 from offeval.arrays import Batch, Encoded, Floats, slices
 from offeval.errors import SettingError
-from offeval.functions.features import FeatureMap, FunctionClass
+from offeval.functions.features import FeatureMap, FunctionClass, Role
 from offeval.policies import WeightedActions
 from offeval.problem import States, Target
 from offeval.spaces import Schema
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Linear(FunctionClass):
     """`features` maps n observations and n actions to an (n, d) matrix. No constant is added."""
 
     features: Callable[[Batch, Batch], ArrayLike]
+
+    def feature_map(self, target: Target, role: Role) -> FeatureMap:
+        # Keyed by identity, since a user's callable need not be hashable. The map keeps it alive.
+        return target.problem.shared((Linear, id(self.features)), lambda: self.fit(target))
 
     def fit(self, target: Target) -> FeatureMap:
         data, first = target.problem.data, target.problem.rows[:2]
@@ -46,7 +50,7 @@ class UserFeatures(FeatureMap):
     def values(self, states: Encoded, actions: Encoded) -> Floats:
         answer = self.function(self.observation_schema.decode(states), self.action_schema.decode(actions))
         matrix = np.asarray(answer.toarray() if isinstance(answer, sparse.sparray | sparse.spmatrix) else answer, float)
-        if matrix.ndim != 2 or matrix.shape != (len(states), self.count or matrix.shape[1]):
+        if matrix.ndim != 2 or not matrix.shape[1] or matrix.shape != (len(states), self.count or matrix.shape[1]):
             raise SettingError(
                 f"Linear features must have one row for each pair and always the same columns; for {len(states)} "
                 f"pairs they had shape {matrix.shape}."

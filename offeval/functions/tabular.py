@@ -28,6 +28,21 @@ def logged_pairs(problem: Problem) -> "PairIndicators":
     return problem.shared("logged pairs", lambda: PairIndicators.of(problem.rows.states, problem.rows.actions))
 
 
+def reached_pairs(target: Target) -> "PairIndicators":
+    """The logged pairs, and those that the target takes at a start or after a logged row."""
+
+    def compute() -> PairIndicators:
+        rows, starts = target.problem.rows, target.problem.starts
+        states, actions = [rows.states], [rows.actions]
+        for visited, choices in ((starts.states, target.start_actions), (rows.next_states, target.next_actions)):
+            places, columns = np.nonzero(choices.weights)
+            states.append(visited[places])
+            actions.append(choices.per_state[places, columns])
+        return PairIndicators.of(np.concatenate(states), np.concatenate(actions))
+
+    return target.shared("reached pairs", compute)
+
+
 @dataclass(frozen=True, eq=False)
 class PairIndicators(FeatureMap):
     states: RowIndex

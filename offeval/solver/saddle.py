@@ -4,6 +4,7 @@ For a ridge τ, the minimiser of  ½ xᵀPx + gᵀx + ‖b − Ax‖²/(2τ)  (i
 radius ‖b − Ax‖/τ. One factorisation gives the whole path, down to τ = 0: unbounded discriminators.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,12 +12,13 @@ from scipy import linalg, optimize
 
 from offeval.arrays import Floats
 from offeval.errors import SolveError
+from offeval.solver.axes import NEGLIGIBLE, orthonormal_axes
 
-NEGLIGIBLE = 1e-13
-"""An eigenvalue below this share of the largest is rounding."""
 RIDGE_RANGE = (1e-14, 1e14)
 CONSTRAINED_RIDGE = 1e-10
 """Constraints may clash with the moments, so under them the limit τ → 0 is taken just short of 0."""
+ROUNDING = 1e-11
+"""A vector below this share of its peers is rounding."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,18 +40,23 @@ class Saddle:
     axes: Floats
     fit_curvatures: Floats
     penalty_curvatures: Floats
+    balance: float
+    """The ridge at which the two terms are of one size. Limits on the ridge are multiples of it."""
 
     @staticmethod
     def factor(operator: Floats, penalty: Floats, discriminator_axes: Floats, span: Floats | None = None) -> "Saddle":
         """`operator` is A and `penalty` P. Where `span` is given, x stays in the span of its columns."""
         whitened = discriminator_axes.T @ operator
         reduced, penalty = (whitened, penalty) if span is None else (whitened @ span, span.T @ penalty @ span)
+        # A column that has cancelled to rounding is no lever on the moments, however cheap it is to pull.
+        lengths = np.einsum("ij,ij->j", reduced, reduced)
+        reduced = reduced * (lengths > ROUNDING**2 * lengths.max(initial=0))
         fit = reduced.T @ reduced
         # Bring the two terms to one size, so that neither is lost in the other's rounding.
-        balance = np.trace(fit) / np.trace(penalty) if np.trace(fit) > 0 < np.trace(penalty) else 1.0
+        fit_size, penalty_size = float(fit.trace()), float(penalty.trace())
+        balance = fit_size / penalty_size if fit_size > 0 < penalty_size else 1.0
         common = orthonormal_axes(fit + balance * penalty)
-        projected = reduced @ common
-        curvatures, rotation = linalg.eigh(projected.T @ projected, driver="evd", check_finite=False)
+        curvatures, rotation = _principal_axes(reduced @ common)
         axes = common @ rotation
         return Saddle(
             discriminator_axes,
@@ -57,15 +64,15 @@ class Saddle:
             axes if span is None else span @ axes,
             np.where(curvatures > NEGLIGIBLE, curvatures, 0),
             np.where(1 - curvatures > NEGLIGIBLE, 1 - curvatures, 0) / balance,
+            balance,
         )
 
     def solve(
         self, moments: Floats, ridge: float, slope: Floats | None = None, constraints: Constraints | None = None
     ) -> Floats:
         """x for b = `moments` and g = `slope`."""
-        ridge = ridge if constraints is None else max(ridge, CONSTRAINED_RIDGE)
-        gains = self._gains(ridge)
-        drift = np.zeros(len(gains)) if slope is None else -(self.axes.T @ slope)
+        ridge = self._usable(ridge, constraints)
+        gains, drift = self._gains(ridge), self._drift(slope)
         # Where the moments leave a direction free, the regulariser alone decides, whatever the ridge.
         is_free = self.fit_curvatures == 0
         z = np.divide(drift, self.penalty_curvatures, out=ridge * gains * drift, where=is_free)
@@ -83,9 +90,11 @@ class Saddle:
         """The most that a discriminator of norm 1 gains against x."""
         return float(np.linalg.norm(self._misfit(moments, x)))
 
-    def discriminator(self, moments: Floats, x: Floats, ridge: float) -> Floats:
-        """The y that answers x, for a positive ridge."""
-        return self.discriminator_axes @ self._misfit(moments, x) / ridge
+    def discriminator(
+        self, moments: Floats, ridge: float, slope: Floats | None = None, constraints: Constraints | None = None
+    ) -> Floats:
+        """The y that answers `solve`. At ridge 0 it leaves out the infinite answer to moments that no x meets."""
+        return self.discriminator_axes @ self._answers(moments, slope, constraints)(ridge)
 
     def degrees_of_freedom(self, ridge: float) -> float:
         return float(self.fit_curvatures @ self._gains(ridge))
@@ -94,20 +103,39 @@ class Saddle:
         self, moments: Floats, radius: float, slope: Floats | None = None, constraints: Constraints | None = None
     ) -> float:
         """The point on the path where the discriminator has this norm; 0 if the bound is never reached."""
+        answer = self._answers(moments, slope, constraints)
 
         def excess(log_ridge: float) -> float:
-            ridge = float(np.exp(log_ridge))
-            return self.residual_norm(moments, self.solve(moments, ridge, slope, constraints)) / ridge - radius
+            return float(np.linalg.norm(answer(self.balance * np.exp(log_ridge)))) / radius - 1
 
-        # Under a tiny ridge the residual is rounding, so walk down from above to the first crossing.
-        high = np.log(RIDGE_RANGE[1])
-        if excess(high) >= 0:
-            return RIDGE_RANGE[1]
-        for low in np.linspace(high, np.log(RIDGE_RANGE[0]), 15)[1:]:
-            if excess(low) > 0:
-                return float(np.exp(optimize.brentq(excess, low, high, xtol=1e-12)))
-            high = low
-        return 0.0
+        low, high = np.log(RIDGE_RANGE)
+        if excess(low) <= 0:
+            return 0.0
+        log_ridge = high if excess(high) >= 0 else optimize.brentq(excess, low, high, xtol=1e-11)
+        return self.balance * float(np.exp(log_ridge))
+
+    def _answers(
+        self, moments: Floats, slope: Floats | None, constraints: Constraints | None
+    ) -> Callable[[float], Floats]:
+        """The discriminator on its axes, as a function of the ridge. It is the misfit over the ridge."""
+        if constraints is not None:
+            return lambda ridge: (
+                self._misfit(moments, self.solve(moments, ridge, slope, constraints)) / self._usable(ridge, constraints)
+            )
+        # Under a tiny ridge that ratio is rounding over rounding, so the ridge is cancelled by hand.
+        closest = self.solve(moments, 0.0)
+        unmet, pull = self._misfit(moments, closest), self._pull(self.discriminator_axes.T @ moments)
+        if np.linalg.norm(unmet) <= ROUNDING * np.linalg.norm(self.whitened @ closest):
+            unmet = np.zeros(len(unmet))
+        forces = self.penalty_curvatures * self._gains(0.0) * pull - self._drift(slope)
+        directions = self.whitened @ self.axes
+        return lambda ridge: directions @ (self._gains(ridge) * forces) + (unmet / ridge if ridge else 0)
+
+    def _usable(self, ridge: float, constraints: Constraints | None) -> float:
+        return ridge if constraints is None else max(ridge, CONSTRAINED_RIDGE * self.balance)
+
+    def _drift(self, slope: Floats | None) -> Floats:
+        return np.zeros(self.axes.shape[1]) if slope is None else -(self.axes.T @ slope)
 
     def _gains(self, ridge: float) -> Floats:
         totals = self.fit_curvatures + ridge * self.penalty_curvatures
@@ -144,19 +172,12 @@ class Saddle:
         return x - steps @ residual[:-1] * (distances.max() / residual[-1])
 
 
-def orthonormal_axes(gram: Floats) -> Floats:
-    """Columns that are orthonormal under `gram` and span its range, whatever the units of the features."""
-    diagonal = np.diag(gram)
-    scales = np.divide(1, np.sqrt(diagonal.clip(0)), out=np.zeros(len(gram)), where=diagonal > 0)
-    correlation = gram * scales * scales[:, None]
-    upper, failure = linalg.lapack.dpotrf(correlation)
-    if not failure:
-        inverse = linalg.lapack.dtrtri(upper)[0]
-        if np.einsum("ij,ij->", inverse, inverse) * len(gram) * NEGLIGIBLE < 1:
-            return scales[:, None] * inverse
-    eigenvalues, vectors = linalg.eigh(correlation, driver="evd", check_finite=False)
-    is_kept = eigenvalues > NEGLIGIBLE * max(eigenvalues[-1], 1)
-    axes = scales[:, None] * vectors[:, is_kept] / np.sqrt(eigenvalues[is_kept])
-    # Remove what the null space adds, so that ties go to the smallest coefficients.
-    null = np.linalg.qr(np.where(scales > 0, scales, 1)[:, None] * vectors[:, ~is_kept])[0]
-    return axes - null @ (null.T @ axes)
+def _principal_axes(matrix: Floats) -> tuple[Floats, Floats]:
+    """The eigenvalues and eigenvectors of matrixᵀ matrix. For a flat matrix, its singular values are quicker."""
+    rows, columns = matrix.shape
+    if not matrix.size:
+        return np.zeros(columns), np.eye(columns)
+    if 2 * rows > columns:
+        return linalg.eigh(matrix.T @ matrix, driver="evd", check_finite=False)
+    rotation, singular_values, _ = np.linalg.svd(matrix.T)
+    return np.concatenate([singular_values**2, np.zeros(columns - rows)]), rotation
