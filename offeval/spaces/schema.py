@@ -119,7 +119,7 @@ def check_numbers(matrix: NDArray[Any], first_column: int = 0) -> NDArray[Any]:
             is_bad = ~np.vectorize(is_number, otypes=[bool])(matrix.astype(object))
             _refuse(is_bad, matrix, first_column, "is not a number. Mend it, or declare a space of labels.")
         matrix = matrix.astype(np.float64)
-    if matrix.dtype.kind == "f" and matrix.size and not np.abs(matrix).max() <= np.float64(LARGEST_MAGNITUDE):
+    if matrix.dtype.kind == "f" and matrix.size and not float(max(matrix.max(), -matrix.min())) <= LARGEST_MAGNITUDE:
         mend = f"is not a finite number of size {LARGEST_MAGNITUDE:g} or less. Mend it, or remove its episode."
         _refuse(~(np.abs(matrix) <= np.float64(LARGEST_MAGNITUDE)), matrix, first_column, mend)
     return matrix

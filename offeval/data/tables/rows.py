@@ -79,7 +79,7 @@ def read_rows(table: Table, roles: Roles, as_text: list[str], options: TableOpti
     for role in ("reward", "action_prob", "action_log_prob", *FLAG_ROLES):
         if role in columns:
             columns[role] = [_one_value(columns[role][0], role, table.origin)]
-    rows = Rows(columns, replace(table.origin, rows=table.origin.row_numbers(np.arange(size))))
+    rows = Rows(columns, table.origin if table.origin.rows is not None else replace(table.origin, rows=np.arange(size)))
     return _in_order(_without_blank_rows(rows), table)
 
 

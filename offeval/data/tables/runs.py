@@ -45,7 +45,8 @@ def find_runs(
         is_new = is_over | (~has_action[:-1] & (is_flagged[:-1] | np.r_[False, is_flagged[:-2]][: len(is_over)]))
     counts = None if steps is None else _step_counts(steps)
     if steps is None or counts is None:
-        return _runs(is_new, np.zeros(len(is_flagged), int))
+        first_rows = np.flatnonzero(np.r_[True, is_new])
+        return _runs(first_rows, len(is_flagged), np.zeros_like(first_rows))
     strides = np.diff(counts)
     if ids is None:
         is_new = is_new | (strides <= 0)
@@ -66,14 +67,13 @@ def find_runs(
             notes.append(
                 f"{late:,} episodes begin after step {beginnings[0]}, so their first rows are not start states."
             )
-    lengths = np.diff(first_rows, append=len(counts))
-    return _runs(is_new | is_gap, (counts - beginnings.repeat(lengths)) // stride)
+    runs = np.flatnonzero(np.r_[True, is_new | is_gap])
+    episode_of_run = np.searchsorted(first_rows, runs, side="right") - 1
+    return _runs(runs, len(counts), (counts[runs] - beginnings[episode_of_run]) // stride)
 
 
-def _runs(is_break: Bools, steps_before: Ints) -> Runs:
-    first_rows = np.flatnonzero(np.r_[True, is_break])
-    last_rows = np.r_[first_rows[1:], len(steps_before)] - 1
-    return Runs(first_rows, last_rows, steps_before[first_rows] == 0, steps_before[first_rows])
+def _runs(first_rows: Ints, rows: int, steps_before: Ints) -> Runs:
+    return Runs(first_rows, np.r_[first_rows[1:], rows] - 1, steps_before == 0, steps_before)
 
 
 def _step_counts(steps: Column) -> Ints | None:
