@@ -3,7 +3,7 @@
 from offeval.data import Dataset, Recorder, collect, load
 from offeval.errors import DataError, OffevalError
 from offeval.estimators import DoublyRobust, Measure, MinimaxQ, MinimaxW, Regulariser
-from offeval.evaluation import Comparison, compare, evaluate
+from offeval.evaluation import Comparison, compare, evaluate, load_result
 from offeval.functions import Kernel, Linear, Tabular
 from offeval.inference import Estimate
 from offeval.policies import Policy, as_policy
@@ -33,5 +33,6 @@ __all__ = [
     "compare",
     "evaluate",
     "load",
+    "load_result",
     "monte_carlo",
 ]

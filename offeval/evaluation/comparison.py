@@ -7,12 +7,14 @@ from typing import Any, Literal
 from offeval.evaluation import exports
 from offeval.evaluation.files import PathLike
 from offeval.evaluation.recorded import RecordedEstimate
+from offeval.evaluation.saving import save_result, saveable
 from offeval.inference import Difference, Estimate
 from offeval.report import Run
 from offeval.report.records import by_estimator
 from offeval.report.wording import LOGGING_POLICY, conclusion, unit
 
 
+@saveable("comparison")
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison(Mapping[str, RecordedEstimate]):
     """A mapping from each policy's name to its `Estimate`."""
@@ -68,6 +70,10 @@ class Comparison(Mapping[str, RecordedEstimate]):
     def conclusion(self) -> str:
         """The verdict in plain words, with units."""
         return " ".join(conclusion(self))
+
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write one file that `load_result` reads. It replaces an earlier result; any other file needs `overwrite`."""
+        save_result(self, path, overwrite=overwrite)
 
     def to_dict(self) -> dict[str, Any]:
         """Everything but the scores and the fitted functions, as plain values. Policies run from best to worst."""
