@@ -2,7 +2,7 @@
 
 from offeval.data import Dataset, Recorder, collect, load
 from offeval.errors import DataError, OffevalError
-from offeval.estimators import DoublyRobust, Measure, MinimaxQ, MinimaxW, Regulariser
+from offeval.estimators import DoublyRobust, ImportanceSampling, Measure, MinimaxQ, MinimaxW, Regulariser, select_q
 from offeval.evaluation import Comparison, compare, evaluate, load_result
 from offeval.functions import Kernel, Linear, Tabular
 from offeval.inference import Estimate
@@ -17,6 +17,7 @@ __all__ = [
     "Dataset",
     "DoublyRobust",
     "Estimate",
+    "ImportanceSampling",
     "Kernel",
     "Labels",
     "Linear",
@@ -35,4 +36,5 @@ __all__ = [
     "load",
     "load_result",
     "monte_carlo",
+    "select_q",
 ]

@@ -1,0 +1,185 @@
+"""Importance sampling: logged returns, reweighted by how much more likely the target makes them."""
+
+from dataclasses import asdict, dataclass, replace
+
+import numpy as np
+
+from offeval.arrays import Bools, Encoded, Floats, Ints, slices
+from offeval.errors import SettingError, SolveError
+from offeval.estimators import importance_checks as checks
+from offeval.estimators.behaviour import BehaviorSource, behavior_log_probs, target_log_probs
+from offeval.estimators.bounds import plausible_values
+from offeval.estimators.default import Default
+from offeval.estimators.doubly_robust import _fit, _function
+from offeval.estimators.estimator import Estimator, Fit
+from offeval.estimators.importance_episodes import WholeEpisodes
+from offeval.estimators.importance_weights import Weights
+from offeval.estimators.priors import Prior
+from offeval.estimators.returns import by_step
+from offeval.inference import Scores
+from offeval.policies import WeightedActions
+from offeval.problem import Target
+
+DEFAULT_TAIL = Default()
+NEGLIGIBLE_TAIL = 1e-4
+"""A smaller tail is not worth a fit. It widens the interval instead."""
+LARGEST_LOG_WEIGHT = 200
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ImportanceSampling(Estimator):
+    """By default per-decision and self-normalised. With both switched off it is ordinary importance sampling."""
+
+    per_decision: bool = True
+    """Weight a reward by the ratios up to its step, not by those of its whole episode."""
+    self_normalised: bool = True
+    """Divide each step's weights by their mean: a little bias for much less variance."""
+    behavior: BehaviorSource = "logged"
+    """"logged", "estimated", or the policy that made the log."""
+    q: Estimator | Prior | None = None
+    """An estimator or a fixed function. With it the estimate is step-wise doubly robust, and q values the tail."""
+    tail: Estimator | Prior | None = DEFAULT_TAIL
+    """Values what follows the cut of an episode. With None that counts as 0, and is flagged where it matters."""
+
+    def __post_init__(self) -> None:
+        if isinstance(self.behavior, str) and self.behavior not in ("logged", "estimated"):
+            raise SettingError(f'behavior must be "logged", "estimated" or a policy, not {self.behavior!r}.')
+
+    @property
+    def name(self) -> str:
+        departures = {
+            "whole episodes": not self.per_decision,
+            "unnormalised": not self.self_normalised,
+            "estimated behaviour": isinstance(self.behavior, str) and self.behavior == "estimated",
+            "given behaviour": not isinstance(self.behavior, str),
+            f"doubly robust with {_name(self.q)}": self.q is not None,
+            "no tail": self.q is None and self.tail is None,
+        }
+        words = ", ".join(word for word, applies in departures.items() if applies)
+        return f"ImportanceSampling({words})" if words else "ImportanceSampling"
+
+    def fit(self, target: Target) -> Fit:
+        problem = target.problem
+        episodes = problem.shared("whole episodes", lambda: WholeEpisodes.of(problem))
+        behavior, behavior_notes = problem.shared(
+            (self, "behavior"), lambda: behavior_log_probs(problem, self.behavior)
+        )
+        own, own_notes = target.shared("log probabilities", lambda: target_log_probs(target, episodes.rows))
+        weights = self._weights(own - behavior[episodes.places], episodes)
+        # A step at which no episode has any weight left is as good as a cut.
+        known = episodes.known * (weights.is_alive[weights.steps] if self.self_normalised else 1)
+        tail = Tail.of(episodes, known)
+        discounts = problem.gamma**weights.steps
+
+        def returns(at_starts: Floats, at_rows: Floats) -> Floats:
+            return at_starts + weights.returns(discounts * known * at_rows)
+
+        tail_share = min(1.0, float(episodes.shares @ returns(tail.at_starts, problem.gamma * tail.after_rows)))
+        source = self.q if self.q is not None or tail_share < NEGLIGIBLE_TAIL else self.tail
+        scores = episodes.scores(problem, returns(*self._terms(target, episodes, tail, source)))
+        health = checks.Health.of(weights, problem.gamma)
+        unknown = health.thin_share + episodes.unmatched + tail_share * (source is None)
+        findings = [
+            health.check(),
+            checks.check_tail(tail_share, None if source is None else _name(source)),
+            checks.note_unused(len(problem.episode_folds) - len(episodes.index)),
+        ]
+        if isinstance(source, Estimator):
+            borrowed = _fit(source, target)
+            scores = _with_share_of_error(scores, borrowed.scores, tail_share)
+            findings += [
+                found for found in borrowed.findings if found.blocks_trust and tail_share >= checks.NOTABLE_TAIL
+            ]
+        return Fit(
+            _widened(target, scores, unknown),
+            q=None if self.q is None else _function(self.q, "q", target, None),
+            findings=(*filter(None, findings), *behavior_notes, *own_notes),
+            diagnostics=asdict(health) | {"tail_share": tail_share},
+        )
+
+    def _weights(self, log_ratios: Floats, episodes: WholeEpisodes) -> Weights:
+        weights = Weights.of(log_ratios, episodes.index, episodes.shares, self.per_decision, self.self_normalised)
+        if not self.self_normalised and weights.logs.max() > LARGEST_LOG_WEIGHT:
+            raise SolveError(
+                f"An importance weight reaches 1e{weights.logs.max() / np.log(10):.0f}, so the estimate means nothing. "
+                "Check the behaviour's probabilities, or set self_normalised=True."
+            )
+        return weights
+
+    def _terms(
+        self, target: Target, episodes: WholeEpisodes, tail: "Tail", source: Estimator | Prior | None
+    ) -> tuple[Floats, Floats]:
+        """What each start and each row adds before it is weighted: a reward, or with q a Bellman error."""
+        rows, firsts, steps = episodes.rows, episodes.first_rows, episodes.index.steps
+        if source is None:
+            return np.zeros(len(firsts)), rows.rewards
+        values = Values(target, source, is_cross_fitted=self.q is not None)
+        starts, onward = (tail.at_starts, tail.after_rows) if self.q is None else (1.0, 1.0 * ~episodes.is_final)
+        at_starts = values.of_states(starts, firsts.states, firsts.masks, firsts.episodes, np.zeros(len(firsts), int))
+        following = values.of_states(onward, rows.next_states, rows.next_masks, rows.episodes, steps + 1)
+        at_rows = rows.rewards + target.problem.gamma * following
+        if self.q is not None:
+            at_rows -= values.of_choices(rows.states, WeightedActions.certain(rows.actions), rows.episodes, steps)
+        return at_starts, at_rows
+
+
+@dataclass(frozen=True, eq=False)
+class Tail:
+    """The share of the future that no usable row tells of, at each episode's start and after each row."""
+
+    at_starts: Floats
+    after_rows: Floats
+
+    @staticmethod
+    def of(episodes: WholeEpisodes, known: Floats) -> "Tail":
+        after_rows = np.roll(1 - known, -1)
+        after_rows[episodes.index.last_rows] = 1
+        return Tail(1 - known[episodes.index.first_rows], after_rows * ~episodes.is_final)
+
+
+@dataclass(frozen=True, eq=False)
+class Values:
+    """A q function on an episode's rows, each at its own step; where it can be, one fitted without that episode."""
+
+    target: Target
+    source: Estimator | Prior
+    is_cross_fitted: bool
+
+    def of_states(
+        self, shares: Floats | float, states: Encoded, masks: Bools | None, episodes: Ints, steps: Ints
+    ) -> Floats:
+        """`shares` times q(s, π). The policy is asked only where the share is above 0."""
+        values = shares * np.ones(len(states))
+        if (asked := np.flatnonzero(values)).size:
+            choices = self.target.actions_at(states[asked], None if masks is None else masks[asked], "episode actions")
+            values[asked] *= self.of_choices(states[asked], choices, episodes[asked], steps[asked])
+        return values
+
+    def of_choices(self, states: Encoded, choices: WeightedActions, episodes: Ints, steps: Ints) -> Floats:
+        problem, values = self.target.problem, np.empty(len(states))
+        has_folds = self.is_cross_fitted and problem.folds > 1
+        for fold in range(problem.folds) if has_folds else [None]:
+            q = _function(self.source, "q", self.target, fold)
+            members = np.flatnonzero(problem.episode_folds[episodes] == fold) if has_folds else np.arange(len(states))
+            for part in slices(len(members), problem.steps):
+                rows = members[part]
+                columns = by_step(problem, q.average(states[rows], choices[rows]))
+                values[rows] = columns[np.arange(len(rows)), steps[rows] if problem.horizon else 0]
+        return values
+
+
+def _with_share_of_error(scores: Scores, borrowed: Scores, share: float) -> Scores:
+    """The tail's estimator is taken to err where episodes are cut as it does where they start."""
+    doubt = (share * borrowed.doubt[0], share * borrowed.doubt[1])
+    return Scores(scores.value, scores.influence + share * borrowed.influence, share * borrowed.fitting, doubt)
+
+
+def _widened(target: Target, scores: Scores, unknown: float) -> Scores:
+    """Of what the weights cannot vouch for, the truth may hold anything that the rewards allow."""
+    low, high = plausible_values(target.problem)
+    below, above = np.clip([scores.value - low, high - scores.value], 0, unknown * (high - low)).tolist()
+    return replace(scores, doubt=(scores.doubt[0] + below, scores.doubt[1] + above))
+
+
+def _name(source: Estimator | Prior | None) -> str:
+    return source.name if isinstance(source, Estimator) else "a given q"

@@ -1,0 +1,96 @@
+"""`select_q`: which of several q functions is nearest to a policy's own, judging by held-out rows."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from offeval.arrays import Floats
+from offeval.data import Dataset
+from offeval.errors import SettingError
+from offeval.estimators import selection_losses
+from offeval.estimators.doubly_robust import _function
+from offeval.estimators.estimator import Estimator
+from offeval.estimators.priors import Prior
+from offeval.functions import PairFunction
+from offeval.policies import as_policy
+from offeval.problem import Problem, Target
+from offeval.problem.widening import targets_on
+
+Method: TypeAlias = Literal["pairwise", "bvft", "td"]
+
+LOSSES = {"pairwise": selection_losses.pairwise, "bvft": selection_losses.bvft, "td": selection_losses.squared_td}
+HELD_OUT_SHARE = 1 / 3
+
+
+@dataclass(frozen=True)
+class Selection:
+    ranking: tuple[str, ...]
+    """From best to worst."""
+    losses: Mapping[str, float]
+    method: Method
+
+    @property
+    def best(self) -> str:
+        return self.ranking[0]
+
+
+def select_q(
+    data: Dataset,
+    policy: Any,
+    candidates: Mapping[str, Estimator | Prior],
+    *,
+    gamma: float,
+    method: Method = "pairwise",
+    seed: int = 0,
+) -> Selection:
+    """Rank candidates by pairwise Bellman validation (with ties broken by BVFT), by BVFT or by squared TD error.
+
+    A candidate that is a function, in any form that a prior takes, must have been fitted on other episodes than
+    `data`'s. One that is an estimator is fitted here on two thirds of them, and then all are judged on the rest.
+    """
+    if not isinstance(data, Dataset):
+        raise SettingError(f"data must be a Dataset, not a {type(data).__name__}. Use load or Dataset.from_table.")
+    if not isinstance(candidates, Mapping) or not candidates:
+        raise SettingError('candidates must map at least one name to a q function, as in {"kernel": estimate}.')
+    if method not in LOSSES:
+        raise SettingError(f"method must be one of {tuple(LOSSES)}, not {method!r}.")
+    [target] = targets_on(Problem(data, gamma, seed=seed), {"": as_policy(policy)}).values()
+    needs_fitting = any(isinstance(candidate, Estimator) for candidate in candidates.values())
+    training, held_out = _split(target) if needs_fitting else (target, target)
+    values, following = np.stack([_on_rows(name, q, training, held_out) for name, q in candidates.items()], axis=1)
+    rows = held_out.problem.rows
+    losses = LOSSES[method](values, following, rows.rewards, rows.weights)
+    second = np.zeros(len(losses))
+    if method == "pairwise" and (losses == losses.min()).sum() > 1:
+        second = selection_losses.bvft(values, following, rows.rewards, rows.weights)
+    names = list(candidates)
+    ranking = tuple(names[place] for place in np.lexsort((second, losses)))
+    return Selection(ranking, dict(zip(names, losses.tolist(), strict=True)), method)
+
+
+def _split(target: Target) -> tuple[Target, Target]:
+    """The same question on two sets of episodes."""
+    problem, logged = target.problem, target.problem.data.logged
+    episodes = problem.rng("selection").permutation(np.unique(problem.rows.episodes))
+    if len(episodes) < 2:
+        raise SettingError("Choosing among estimators takes at least two episodes: some to fit on, and some to judge.")
+    is_held_out = np.isin(logged.episodes, episodes[: round(HELD_OUT_SHARE * len(episodes))])
+
+    def on(weights: Floats) -> Target:
+        data = replace(problem.data, logged=replace(logged, weights=weights))
+        return Target(replace(problem, data=data), target.policy)
+
+    return on(logged.weights * ~is_held_out), on(logged.weights * is_held_out)
+
+
+def _on_rows(name: str, candidate: Estimator | Prior, training: Target, held_out: Target) -> Floats:
+    """(2, rows): q(s, a), and γ q(s′, π)."""
+    rows = held_out.problem.rows
+    try:
+        q: PairFunction = _function(candidate, "q", training, None)
+        following = held_out.problem.discounts * q.average(rows.next_states, held_out.next_actions)[:, 0]
+        return np.array([q.at(rows.states, rows.actions)[:, 0], following])
+    except SettingError as error:
+        raise SettingError(f"Candidate {name!r}: {error}") from None
