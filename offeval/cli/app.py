@@ -5,10 +5,12 @@ from typing import Annotated
 
 import typer
 
+from offeval.cli.collect import collect
 from offeval.cli.demo import demo
 from offeval.cli.evaluate import evaluate
 from offeval.cli.failures import reporting_failures
 from offeval.cli.inspect import inspect
+from offeval.cli.report import report
 from offeval.report.records import version
 
 app = typer.Typer(
@@ -17,9 +19,11 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-app.command()(demo)
-app.command()(inspect)
+app.command(short_help="Try it on a problem with known answers.")(demo)
+app.command(short_help="Show how a log was read.")(inspect)
+app.command()(collect)
 app.command()(evaluate)
+app.command()(report)
 
 
 def _print_version(is_asked: bool) -> None:

@@ -5,11 +5,11 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from offeval.evaluation import exports
-from offeval.evaluation.files import PathLike
+from offeval.evaluation.files import PathLike, writing
 from offeval.evaluation.recorded import RecordedEstimate
 from offeval.evaluation.saving import save_result, saveable
 from offeval.inference import Difference, Estimate
-from offeval.report import Run
+from offeval.report import Run, page
 from offeval.report.records import by_estimator
 from offeval.report.wording import LOGGING_POLICY, conclusion, unit
 
@@ -71,6 +71,11 @@ class Comparison(Mapping[str, RecordedEstimate]):
         """The verdict in plain words, with units."""
         return " ".join(conclusion(self))
 
+    def report(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write one HTML file that works offline. It replaces an earlier report; any other file needs `overwrite`."""
+        with writing(path, overwrite, page.SIGNATURE) as file:
+            file.write(page.page(self).encode())
+
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write one file that `load_result` reads. It replaces an earlier result; any other file needs `overwrite`."""
         save_result(self, path, overwrite=overwrite)
@@ -110,6 +115,9 @@ class Comparison(Mapping[str, RecordedEstimate]):
         from offeval.report.terminal import plain_text
 
         return plain_text(self)
+
+    def _repr_html_(self) -> str:
+        return page.notebook_html(self)
 
     def _rows(self) -> list[dict[str, Any]]:
         logging_policy = self.logging_policy

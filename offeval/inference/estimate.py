@@ -11,6 +11,7 @@ from offeval.errors import SettingError
 from offeval.functions import FittedFunction
 from offeval.inference.findings import Finding
 from offeval.inference.scores import Scores
+from offeval.text import printable
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -74,6 +75,13 @@ class Estimate:
         low, high = self.interval
         trust = "trusted" if self.trusted else "not trusted"
         return f"Estimate({self.value:.4g}, {self.level:.0%} interval [{low:.4g}, {high:.4g}], {trust})"
+
+    def __str__(self) -> str:
+        """With the reasons, where it is not trusted."""
+        return "\n  ".join([repr(self), *(printable(str(found)) for found in self.findings if found.blocks_trust)])
+
+    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
+        printer.text(str(self))
 
     def _fitted(self, function: FittedFunction | None, name: str) -> FittedFunction:
         if function is None:

@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from offeval.report.records import Results, by_estimator
-from offeval.report.wording import LOGGING_POLICY, Figures, conclusion, findings_by_subject, label, percent
+from offeval.report.wording import LOGGING_POLICY, Figures, conclusion, grouped_findings, label, percent
 
 COLOURS = {"better": "green", "worse": "red", "cannot tell": "yellow"}
 PLAIN_WIDTH = 120
@@ -32,11 +32,13 @@ def _parts(results: Results, truth: Mapping[str, float] | None) -> Iterator[Rend
     yield _ranking(results, figures, truth)
     if results.others:
         yield from ("", _side_by_side(results, figures))
-    if findings := findings_by_subject(results):
+    if findings := grouped_findings(results):
         yield ""
-    for subject, finding in findings:
-        kind = ("Not trusted", "bold yellow") if finding.blocks_trust else ("Note", "bold")
-        yield Text.assemble(kind, f" ({subject}): {label(finding)}")
+    for group in findings:
+        kind = ("Not trusted", "bold yellow") if group.blocks_trust else ("Note", "bold")
+        yield from (Text.assemble(kind, f" ({subject}): {label(message)}") for subject, message in group.cases)
+        if group.advice:
+            yield Text(f"  What to do: {label(group.advice)}")
     yield ""
     yield Text.assemble(("Verdict: ", f"bold {COLOURS[results.verdict]}"), " ".join(conclusion(results)))
 

@@ -70,7 +70,7 @@ def conclusion(results: Results) -> tuple[str, ...]:
     trusted = [name for name in results.ranking if results.estimates[name].trusted]
     untrusted = [name for name in results.ranking if not results.estimates[name].trusted]
     if not trusted:
-        subject = label(untrusted[0]) if len(untrusted) == 1 else f"any of the {len(untrusted)} policies"
+        subject = listed(untrusted) if len(untrusted) == 1 else f"any of the {len(untrusted)} policies"
         return f"This log cannot tell what {subject} is worth.", "The findings say why, and what to do."
     sentences = [_headline(results, results.winner or trusted[0])]
     if results.winner and len(trusted) > 1:
@@ -91,35 +91,49 @@ def _headline(results: Results, name: str) -> str:
     if results.verdict == "cannot tell":
         change = f"{figures(gain.value, True)} {units} ({level} interval {figures.span(gain.interval, True)})"
         if count == 1:
-            return f"This log cannot tell whether {label(name)} is better than {own}: the difference is {change}."
+            return f"This log cannot tell whether '{label(name)}' is better than {own}: the difference is {change}."
         by_luck = gain.trusted and gain.interval[0] > 0
         return (
-            f"This log cannot tell whether any policy is better than {own}: the leader, {label(name)}, differs by "
+            f"This log cannot tell whether any policy is better than {own}: the leader, '{label(name)}', differs by "
             + (f"{change}, which the best of {count} could reach by luck." if by_luck else f"{change}.")
         )
     low, high = sorted(map(abs, gain.interval))
     amount = f"{figures(abs(gain.value))} {units} ({level} interval {figures.span((low, high))})"
     if results.verdict == "worse" and count > 1:
-        return f"Every policy is worse than {own}: the closest, {label(name)}, by {amount}."
-    return f"{label(name)} is {results.verdict} than {own}, by {amount}."
+        return f"Every policy is worse than {own}: the closest, '{label(name)}', by {amount}."
+    return f"'{label(name)}' is {results.verdict} than {own}, by {amount}."
 
 
 def listed(names: Sequence[object]) -> str:
-    labels = [label(name) for name in names]
+    labels = [f"'{label(name)}'" for name in names]
     if len(labels) > MOST_NAMED + 1:
         labels[MOST_NAMED:] = [f"{len(labels) - MOST_NAMED} others"]
     return " and ".join(filter(None, [", ".join(labels[:-1]), labels[-1]]))
 
 
-def findings_by_subject(results: Results) -> list[tuple[str, Finding]]:
-    """Each finding once, with whom it concerns. Those that block trust come first."""
+@dataclass(frozen=True)
+class FindingGroup:
+    """Findings of one kind, which share their advice."""
+
+    code: str
+    advice: str
+    blocks_trust: bool
+    cases: list[tuple[str, str]]
+    """Whom each concerns, and what was seen."""
+
+
+def grouped_findings(results: Results) -> list[FindingGroup]:
+    """Each finding once. Those that block trust come first."""
     subjects: dict[Finding, list[str]] = {}
     for name in results.ranking:
         for finding in results.estimates[name].findings:
             subjects.setdefault(finding, []).append(name)
     count = len(results.estimates)
     found = [
-        ("all policies" if len(names) == count > 1 else listed(names), finding) for finding, names in subjects.items()
+        ("all policies" if len(names) == count > 1 else ", ".join(map(label, names)), finding)
+        for finding, names in subjects.items()
     ]
-    found += [(LOGGING_POLICY, finding) for finding in results.logging_policy.findings]
-    return sorted(found, key=lambda pair: not pair[1].blocks_trust)
+    groups: dict[tuple[str, str, bool], list[tuple[str, str]]] = {}
+    for subject, finding in [*found, *((LOGGING_POLICY, finding) for finding in results.logging_policy.findings)]:
+        groups.setdefault((finding.code, finding.advice, finding.blocks_trust), []).append((subject, finding.message))
+    return sorted((FindingGroup(*kind, cases) for kind, cases in groups.items()), key=lambda g: not g.blocks_trust)
