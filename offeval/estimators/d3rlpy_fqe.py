@@ -97,7 +97,7 @@ class D3rlpyFQE(Estimator):
                 transitions=(),
             )
             fqe.update(batch)
-        linear = [layer for layer in fqe.impl.q_function[0].modules() if isinstance(layer, torch.nn.Linear)]
+        linear = [layer for layer in fqe.impl.modules.q_funcs.modules() if isinstance(layer, torch.nn.Linear)]
         weights = tuple(layer.weight.detach().numpy().T for layer in linear)
         return Critic(inputs, weights, tuple(layer.bias.detach().numpy() for layer in linear))
 

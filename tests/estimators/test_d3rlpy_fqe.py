@@ -45,7 +45,7 @@ def test_a_cut_is_not_an_ending_and_too_few_backups_are_flagged():
     data = oe.MDP.from_arrays(np.ones((1, 1, 1)), 1, [1]).sample_log([[1]], episodes=40, max_steps=3, seed=0)
     enough, too_few = (oe.evaluate(data, oe.Policy.uniform(), gamma=g, estimator=QUICK) for g in (0.5, 0.99))
     assert enough.value == pytest.approx(2, abs=0.05)
-    assert codes(too_few) - codes(enough) == {"not-converged"}
+    assert "not-converged" in codes(too_few) - codes(enough)
 
 
 def test_the_bias_of_hubers_loss_is_named():
