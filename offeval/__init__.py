@@ -5,6 +5,7 @@ from offeval.errors import DataError, OffevalError
 from offeval.estimators import DoublyRobust, ImportanceSampling, Measure, MinimaxQ, MinimaxW, Regulariser, select_q
 from offeval.evaluation import Comparison, compare, evaluate, load_result
 from offeval.functions import Kernel, Linear, Tabular
+from offeval.improvement import advantage_oracle, improve
 from offeval.inference import Estimate
 from offeval.policies import Policy, as_policy
 from offeval.spaces import Labels
@@ -29,10 +30,12 @@ __all__ = [
     "Recorder",
     "Regulariser",
     "Tabular",
+    "advantage_oracle",
     "as_policy",
     "collect",
     "compare",
     "evaluate",
+    "improve",
     "load",
     "load_result",
     "monte_carlo",

@@ -189,6 +189,26 @@ class Dataset:
         """The log as named columns, with one row for each step. With a path, also as CSV, Parquet or JSON lines."""
         return export_table(self, path, overwrite)
 
+    def subset(self, episodes: ArrayLike) -> "Dataset":
+        """The episodes with these numbers, or these loose tuples, in the log's order. Starts given apart all stay."""
+        is_kept, numbers = np.zeros(int(self.logged.episodes[-1]) + 1, bool), np.asarray(episodes)
+        if numbers.dtype.kind not in "iu" or not numbers.size or not 0 <= numbers.min() <= numbers.max() < len(is_kept):
+            raise self.origin.error(f"a subset needs at least one episode, each a number from 0 to {len(is_kept) - 1}.")
+        is_kept[numbers] = True
+        steps, renumbered, starts = np.flatnonzero(is_kept[self.logged.episodes]), is_kept.cumsum() - 1, self.starts
+        if starts.episodes is not None:
+            starts = replace(starts, episodes=renumbered[starts.episodes])[is_kept[starts.episodes]]
+        if not len(starts):
+            raise self.origin.error("no episode of the subset is logged from its first step. Include one that is.")
+        kept = {name: column[steps] for name, column in self.origin.kept.items()}
+        return replace(
+            self,
+            logged=replace(self.logged, episodes=renumbered[self.logged.episodes])[steps],
+            starts=starts,
+            episodes=None if self.episodes is None else self.episodes[is_kept],
+            origin=replace(self.origin, rows=self.origin.row_numbers(steps), kept=kept),
+        )
+
     def episode_returns(self, gamma: float = 1.0) -> Floats:
         """The sum of each episode's logged rewards, discounted by `gamma`."""
         if self.episodes is None:

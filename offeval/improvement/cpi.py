@@ -1,0 +1,100 @@
+"""Conservative policy iteration (Kakade and Langford 2002), on any oracle."""
+
+import numbers
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+import numpy as np
+
+from offeval.arrays import Floats
+from offeval.errors import SettingError
+from offeval.evaluation.saving import saveable
+from offeval.improvement.oracle import Oracle, difference
+from offeval.improvement.policy import ImprovedPolicy
+from offeval.improvement.rules import Rule, menu_table
+from offeval.inference import Difference
+from offeval.truth.checks import check_count
+
+StepSize: TypeAlias = Literal["search", "textbook"] | float
+
+SHARES = (1.0, 0.5, 0.25, 0.125)
+ROUNDING = 1e-9
+
+
+@saveable("improvement-step")
+@dataclass(frozen=True)
+class Step:
+    """One step, by the oracle that chose it. On a log these figures lean high, since the same rows chose the step."""
+
+    share: float
+    """The weight of the greedy policy in the mixture."""
+    gain: Difference
+    value: float
+    """The policy's value after the step."""
+
+
+def policy_iteration(
+    oracle: Oracle, *, step: StepSize = "search", iterations: int = 20, level: float = 0.95
+) -> Iterator[tuple[Oracle, Step]]:
+    """Yields each new policy's oracle, with the step that led to it, until no gain can be shown."""
+    check_steps(step, iterations)
+    for _ in range(iterations):
+        if (taken := next_step(oracle, step, level)) is None:
+            return
+        yield taken
+        oracle = taken[0]
+
+
+def next_step(oracle: Oracle, step: StepSize, level: float) -> tuple[Oracle, Step] | None:
+    """Mix in the greedy policy. A share that is given as a number is taken on trust."""
+    rule = Rule.greedy(oracle.support, oracle.q_function.function, oracle.noise)
+    if step == "search":
+        return _line_search(oracle, rule, level)
+    share = _textbook_share(oracle, rule) if step == "textbook" else float(step)
+    return _try(oracle, rule, share, level) if share > 0 else None
+
+
+def check_steps(step: StepSize, iterations: int) -> None:
+    if step not in ("search", "textbook") and not (isinstance(step, numbers.Real) and 0 < step <= 1):
+        raise SettingError(f'step must be "search", "textbook", or a share above 0 and at most 1, not {step!r}.')
+    check_count(iterations, "iterations")
+
+
+def _line_search(oracle: Oracle, rule: Rule, level: float) -> tuple[Oracle, Step] | None:
+    """Halve the share for as long as the gain's lower bound is not yet positive, or still rises."""
+    best, bound = None, ROUNDING * abs(oracle.scores.value)
+    for share in SHARES:
+        after, step = tried = _try(oracle, rule, share, level)
+        if step.gain.interval[0] > bound:
+            best, bound = tried, step.gain.interval[0]
+        elif best is not None:
+            break
+        elif np.abs(step.gain.interval).max() <= bound:
+            # The policy changed only where it never goes. That costs nothing, and may let the next step go there.
+            before = _supported_q(oracle)
+            return tried if (_supported_q(after) - before > ROUNDING * np.abs(before).max()).any() else None
+    return best
+
+
+def _try(oracle: Oracle, rule: Rule, share: float, level: float) -> tuple[Oracle, Step]:
+    after = oracle.about(ImprovedPolicy.after(oracle.policy, rule, share))
+    scores = after.scores - oracle.scores
+    gain = difference(scores, level, rounding=ROUNDING * abs(oracle.scores.value))
+    return after, Step(share, gain, after.scores.value)
+
+
+def _textbook_share(oracle: Oracle, rule: Rule) -> float:
+    """(1 − γ) 𝔸 / 4ε, where ε bounds every advantage. It is sure to gain, given a lower bound on 𝔸."""
+    if oracle.gamma == 1:
+        raise SettingError('The textbook step is 0 at gamma = 1. Lower gamma, or use step="search".')
+    advantage = oracle.policy_advantage(ImprovedPolicy.after(oracle.policy, rule, 1.0))
+    if advantage.verdict != "better":
+        return 0.0
+    table = menu_table(oracle.q_function.function, oracle.support.cells.rows, oracle.support.menu)
+    return min(1.0, (1 - oracle.gamma) * advantage.interval[0] / (4 * float(np.ptp(table))))
+
+
+def _supported_q(oracle: Oracle) -> Floats:
+    support = oracle.support
+    return np.nan_to_num(menu_table(oracle.q_function.function, support.cells.rows, support.menu)[support.is_open[:-1]])

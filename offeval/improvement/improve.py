@@ -1,0 +1,112 @@
+"""`improve`: a better policy from a log alone, or the starting one where the log cannot show a gain."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from offeval.data import Dataset
+from offeval.errors import SettingError
+from offeval.estimators import Estimator
+from offeval.estimators.checks import notes_on_log
+from offeval.evaluation.files import PathLike
+from offeval.evaluation.progress import Progress, showing_progress
+from offeval.evaluation.saving import save_result, saveable
+from offeval.improvement.cpi import Step, StepSize, check_steps, policy_iteration
+from offeval.improvement.holdout import measured_gain, split
+from offeval.improvement.log_oracle import LogOracle, first_target, quick_estimator
+from offeval.improvement.table import CautiousTable, is_noiseless
+from offeval.inference import Difference, Finding
+from offeval.policies import Policy
+from offeval.problem import Effort, Target
+
+NO_GAIN = Difference(0.0, (0.0, 0.0), True, "cannot tell")
+MORE_DATA = "Log more episodes, with more variety in their actions."
+NOISELESS = Finding("noiseless", "Each logged pair always had the same outcome, so no episode was held out.")
+TOO_SMALL = Finding("too-small", "The log is too small to choose a policy and also measure it.", MORE_DATA)
+NO_STEP = Finding("no-step", "No step away from the starting policy shows a gain.", MORE_DATA)
+
+
+@saveable("improvement")
+@dataclass(frozen=True, eq=False, repr=False)
+class Improvement:
+    policy: Policy
+    gain: Difference
+    """Over the starting policy, on the held-out episodes. Exactly 0 where `policy` is the starting one."""
+    history: tuple[Step, ...] = ()
+    """The steps that were tried out, whether or not the held-out episodes bore them out."""
+    findings: tuple[Finding, ...] = ()
+
+    @property
+    def improved(self) -> bool:
+        return self.gain.verdict == "better"
+
+    def save(self, path: PathLike, *, overwrite: bool = False) -> None:
+        """Write it for `load_result`. A starting policy that is your own code is left out, and passed again there."""
+        save_result(self, path, overwrite=overwrite)
+
+    def __repr__(self) -> str:
+        if not self.improved:
+            return "Improvement(no gain shown; the starting policy is kept)"
+        low, high = self.gain.interval
+        return f"Improvement(gain {self.gain.value:.4g}, interval [{low:.4g}, {high:.4g}], {len(self.history)} steps)"
+
+
+def improve(
+    data: Dataset,
+    policy: Any,
+    *,
+    gamma: float,
+    estimator: Estimator | None = None,
+    step: StepSize = "search",
+    iterations: int = 10,
+    held_out: float = 0.25,
+    level: float = 0.95,
+    seed: int = 0,
+    effort: Effort = "default",
+    progress: Progress | bool | None = True,
+) -> Improvement:
+    """Conservative policy iteration from `policy`, within the actions that the log supports and allows.
+
+    The share `held_out` of the episodes only measures the gain. Unless its interval lies above 0, `policy` is kept.
+    """
+    check_steps(step, iterations)
+    if not 0 < held_out < 1:
+        raise SettingError(f"held_out is a share of the episodes, between 0 and 1, not {held_out}.")
+    whole = first_target(data, policy, gamma, estimator, level, seed, effort)
+    kept = Improvement(whole.policy, NO_GAIN, findings=tuple(notes_on_log(whole.problem)))
+    if estimator is None and is_noiseless(whole.problem):
+        first, measuring = LogOracle(whole, CautiousTable(is_noiseless=True), level), None
+    elif parts := split(whole.problem, held_out):
+        first = LogOracle(Target(parts[0], whole.policy), estimator or quick_estimator(parts[0]), level)
+        measuring = parts[1]
+    else:
+        return _noting(kept, TOO_SMALL)
+    last, history = first, list[Step]()
+    with showing_progress(progress, "Improving") as advance:
+        for oracle, taken in policy_iteration(first, step=step, iterations=iterations, level=level):
+            assert isinstance(oracle, LogOracle)
+            last = oracle
+            history.append(taken)
+            advance(len(history), iterations)
+        if not history:
+            return _noting(kept, NO_STEP)
+        gain, findings = _plain_gain(last, first) if measuring is None else measured_gain(last, first, measuring)
+    tried = _noting(replace(kept, history=tuple(history)), *findings)
+    if gain.verdict == "better":
+        return replace(tried, policy=last.policy, gain=gain)
+    low, high = gain.interval
+    message = f"The steps' gain was not borne out: it measured {gain.value:.4g}, within [{low:.4g}, {high:.4g}]."
+    return _noting(tried, Finding("not-confirmed", message, MORE_DATA))
+
+
+def _plain_gain(new: LogOracle, old: LogOracle) -> tuple[Difference, tuple[Finding, ...]]:
+    """Without noise a step loses in no state, so which starts were logged bears on the gain's size, not its sign."""
+    exact = new.scores - old.scores
+    if not exact.interval(new.level)[0] > 0:
+        return Difference(exact.value, exact.interval(new.level), True, "cannot tell"), (NOISELESS,)
+    sampled = CautiousTable().fit(new.target).scores - CautiousTable().fit(old.target).scores
+    low, high = replace(exact, influence=sampled.influence).interval(new.level)
+    return Difference(exact.value, (max(low, 0.0), high), True, "better"), (NOISELESS,)
+
+
+def _noting(result: Improvement, *findings: Finding) -> Improvement:
+    return replace(result, findings=(*findings, *result.findings))

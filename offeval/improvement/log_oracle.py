@@ -1,0 +1,156 @@
+"""`advantage_oracle`: a policy's values, estimated from a log."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from offeval.arrays import Batch, Floats
+from offeval.data import Dataset
+from offeval.errors import SettingError
+from offeval.estimators import Estimator, Fit, MinimaxQ, MinimaxW
+from offeval.estimators.measures import MeasureLike
+from offeval.estimators.minimax import Minimax
+from offeval.estimators.returns import bellman_errors
+from offeval.evaluation.evaluate import _check_level, _checked
+from offeval.functions import FittedFunction, Kernel, PairFunction
+from offeval.improvement.oracle import Oracle, difference, on_arrays
+from offeval.improvement.support import Support
+from offeval.improvement.table import CautiousTable, suits_a_table
+from offeval.inference import Difference, Scores
+from offeval.policies import Policy, as_policy
+from offeval.problem import Effort, Problem, Target
+from offeval.problem.widening import targets_on
+
+NUDGE = 0.02
+"""The share of a candidate that is mixed in to see how each episode moves the slope of the value."""
+
+
+def advantage_oracle(
+    data: Dataset,
+    policy: Any,
+    *,
+    gamma: float,
+    estimator: Estimator | None = None,
+    measure: MeasureLike | None = None,
+    level: float = 0.95,
+    seed: int = 0,
+    effort: Effort = "default",
+) -> "LogOracle":
+    """q, v and advantages of `policy`, accurate under its own occupancy, or under `measure`.
+
+    `estimator` may be any that fits q. `oracle.about(other)` asks about another policy, and reuses the work on the log.
+    """
+    if estimator is not None and measure is not None:
+        raise SettingError(
+            "Give the measure to the estimator, as in MinimaxQ(Kernel(), measure=...), or give only one."
+        )
+    target = first_target(data, policy, gamma, estimator, level, seed, effort)
+    return LogOracle(
+        target, estimator or quick_estimator(target.problem, "target" if measure is None else measure), level
+    )
+
+
+def first_target(
+    data: Dataset, policy: Any, gamma: float, estimator: Estimator | None, level: float, seed: int, effort: Effort
+) -> Target:
+    """Checks the arguments that all consumers share, and puts the policy on the log."""
+    if not (estimator is None or isinstance(estimator, Estimator)):
+        raise SettingError("estimator must be one estimator that fits q, such as MinimaxQ(Kernel()).")
+    _check_level(level)
+    return targets_on(Problem(_checked(data), gamma, None, seed, effort), {"": as_policy(policy)})[""]
+
+
+def quick_estimator(problem: Problem, measure: MeasureLike | None = None) -> Estimator:
+    """One closed-form solve for each policy. A table leaves a measure nothing to choose."""
+    return CautiousTable() if suits_a_table(problem) else MinimaxQ(Kernel(), measure=measure)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LogOracle(Oracle):
+    """Nothing is fitted until it is asked for."""
+
+    target: Target
+    estimator: Estimator
+    level: float = 0.95
+
+    @property
+    def policy(self) -> Policy:
+        return self.target.policy
+
+    @property
+    def gamma(self) -> float:
+        return self.target.problem.gamma
+
+    @property
+    def support(self) -> Support:
+        return Support.of(self.target.problem)
+
+    @cached_property
+    def fit(self) -> Fit:
+        return self.estimator.fit(self.target)
+
+    @property
+    def scores(self) -> Scores:
+        return self.fit.scores
+
+    @cached_property
+    def q_function(self) -> FittedFunction:
+        if self.fit.q is None:
+            raise SettingError(f"{self.estimator.name} fits no q function. Use a minimax estimator or FQE.")
+        return self._for_users(self.fit.q)
+
+    @cached_property
+    def noise(self) -> float:
+        if "td_error" in self.fit.diagnostics:
+            return self.fit.diagnostics["td_error"]
+        errors = bellman_errors(self.target, self.q_function.function, self.target.problem.sample)
+        return float(np.sqrt(np.mean(errors**2)))
+
+    def about(self, policy: Any) -> "LogOracle":
+        return replace(self, target=Target.of(self.target.problem, as_policy(policy)))
+
+    def w(self, observations: Batch, actions: Batch) -> Any:
+        """The policy's discounted occupancy of each pair over the log's, accurate under the log."""
+        return on_arrays(self.w_function, observations, actions)
+
+    @cached_property
+    def w_function(self) -> FittedFunction:
+        solver = self._solver
+        if isinstance(solver.estimator, Minimax):
+            return self._for_users(MinimaxW(solver.estimator.functions, measure="log").solve(self.target).w)
+        assert solver.fit.w is not None
+        return self._for_users(solver.fit.w)
+
+    def policy_advantage(self, candidate: Any) -> Difference:
+        problem, solver, other = self.target.problem, self._solver, self.about(candidate).target
+        assert solver.fit.visits is not None
+        flows = problem.rows.weights * problem.discounts * solver.fit.visits.onward
+        slope = float(self._values(other) @ np.r_[problem.starts.weights, flows])
+        slope -= float(self._values(self.target) @ np.r_[problem.starts.weights, flows])
+        # Both q and the occupancy are estimates. The influences of a small step carry the noise of the two.
+        step = solver.about(Policy.mixture([self.policy, other.policy], [1 - NUDGE, NUDGE])).scores - solver.scores
+        scale = problem.weight_scale
+        scores = Scores(scale * slope, scale / NUDGE * step.influence, scale / NUDGE * step.fitting)
+        return difference(scores, self.level, rounding=1e-9 * scale * abs(self.scores.value))
+
+    def __repr__(self) -> str:
+        return f"LogOracle({self.estimator.name}, {self.target.problem.data!r})"
+
+    @cached_property
+    def _solver(self) -> "LogOracle":
+        """The oracle that gives the occupancy: this one, unless its estimator is of a kind that may fit none."""
+        if isinstance(self.estimator, Minimax | CautiousTable):
+            return self
+        return replace(self, estimator=quick_estimator(self.target.problem))
+
+    def _values(self, acting: Target) -> Floats:
+        """This policy's q under the actions of `acting`, at the starts and then after each row."""
+        problem, q = self.target.problem, self.q_function.function
+        at_starts = q.average(problem.starts.states, acting.start_actions)
+        return np.r_[at_starts[:, 0], q.average(problem.rows.next_states, acting.next_actions)[:, 0]]
+
+    def _for_users(self, function: PairFunction) -> FittedFunction:
+        data = self.target.problem.data
+        return FittedFunction(function, data.observation_schema, data.action_schema)

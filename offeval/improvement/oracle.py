@@ -1,0 +1,152 @@
+"""What policy improvement asks of a source of values, and the source that knows them exactly."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+
+from offeval.arrays import Batch, Floats
+from offeval.functions import FittedFunction
+from offeval.functions.pair_functions import TableFunction
+from offeval.improvement.support import Support
+from offeval.inference import Difference, Scores
+from offeval.policies import Policy, as_policy
+from offeval.policies.networks import comes_from, to_numpy
+from offeval.spaces import Schema, leaves, map_leaves
+from offeval.truth import MDP
+
+ACTION_DRAWS = 64
+"""For each state, where v is asked of a policy that only samples."""
+
+
+class Oracle(Protocol):
+    """The values of one policy. A class that names this one as its base inherits `q`, `v` and `advantage`."""
+
+    @property
+    def policy(self) -> Policy:
+        """The policy, told its spaces."""
+
+    @property
+    def gamma(self) -> float: ...
+
+    @property
+    def scores(self) -> Scores:
+        """The policy's value, in a form that gives paired differences."""
+
+    @property
+    def q_function(self) -> FittedFunction: ...
+
+    @property
+    def support(self) -> Support:
+        """Where `q_function` can be relied on."""
+
+    @property
+    def noise(self) -> float:
+        """The standard deviation of one logged backup."""
+
+    def about(self, policy: Any) -> "Oracle":
+        """The oracle of another policy, from the same source."""
+
+    def policy_advantage(self, candidate: Any) -> Difference:
+        """The candidate's mean advantage under this policy's discounted occupancy of states.
+
+        Over 1 − γ, it is the slope of the value as the candidate is mixed in.
+        """
+
+    def q(self, observations: Batch, actions: Batch) -> Any:
+        """One number for each pair: a tensor where the observations are tensors, else an array."""
+        return on_arrays(self.q_function, observations, actions)
+
+    def v(self, observations: Batch) -> Any:
+        """q averaged over the policy's actions."""
+
+        def values(batch: Batch) -> Floats:
+            states = self.q_function.observation_schema.encode(batch)
+            if not len(states):
+                return np.zeros(0)
+            choices = self.policy.weighted_actions(states, np.random.default_rng(0), ACTION_DRAWS)
+            masks = self.support.ever_allowed
+            if masks is not None and self.support.is_exact and masks.shape[1] == self.support.action_schema.size:
+                choices = choices.allowed_by(masks[self.support.cells.find(states)], self.support.action_schema)
+            return self.q_function.function.average(states, choices)[:, 0]
+
+        return on_arrays(values, observations)
+
+    def advantage(self, observations: Batch, actions: Batch) -> Any:
+        return self.q(observations, actions) - self.v(observations)
+
+
+def on_arrays(function: Callable[..., Floats], *batches: Batch) -> Any:
+    """Call a NumPy function on arrays or tensors. Given tensors, the answer is one on their device, with no gradient."""
+    tensors = [leaf for leaf in leaves(batches) if comes_from(leaf, "torch", "Tensor")]
+    if not tensors:
+        return function(*batches)
+    import torch
+
+    arrays = map_leaves(lambda leaf: to_numpy(leaf) if torch.is_tensor(leaf) else leaf, batches)
+    dtype = next((tensor.dtype for tensor in tensors if tensor.is_floating_point()), torch.get_default_dtype())
+    return torch.tensor(function(*arrays), dtype=dtype, device=tensors[0].device)
+
+
+@dataclass(frozen=True, eq=False)
+class ExactOracle(Oracle):
+    """True values, from a known `MDP`. Make it with `ExactOracle.of`."""
+
+    mdp: MDP
+    table: Floats
+    discount: float
+    everywhere: Support
+    acting: Policy
+
+    @staticmethod
+    def of(mdp: MDP, policy: Any, gamma: float, support: Support | None = None) -> "ExactOracle":
+        acting = as_policy(policy).on(mdp.observation_space, mdp.action_space)
+        support = support or Support.everywhere(Schema(mdp.observation_space), Schema(mdp.action_space))
+        return ExactOracle(mdp, mdp.table(acting), gamma, support, acting)
+
+    @property
+    def policy(self) -> Policy:
+        return self.acting
+
+    @property
+    def gamma(self) -> float:
+        return self.discount
+
+    @property
+    def support(self) -> Support:
+        return self.everywhere
+
+    @property
+    def noise(self) -> float:
+        return 0.0
+
+    @cached_property
+    def scores(self) -> Scores:
+        return Scores(self.mdp.value(self.table, self.gamma), np.zeros(0))
+
+    @cached_property
+    def q_function(self) -> FittedFunction:
+        schemas = self.support.observation_schema, self.support.action_schema
+        return FittedFunction(TableFunction(self._q, *schemas), *schemas)
+
+    def about(self, policy: Any) -> "ExactOracle":
+        return ExactOracle.of(self.mdp, policy, self.gamma, self.support)
+
+    def policy_advantage(self, candidate: Any) -> Difference:
+        advantages = ((self.mdp.table(as_policy(candidate)) - self.table) * self._q).sum(axis=1)
+        occupancy = self.mdp.occupancy(self.table, self.gamma).sum(axis=1)
+        return difference(Scores(float(occupancy[occupancy > 0] @ advantages[occupancy > 0]), np.zeros(0)), 0.95)
+
+    @cached_property
+    def _q(self) -> Floats:
+        return self.mdp.q(self.table, self.gamma)
+
+
+def difference(scores: Scores, level: float, trusted: bool = True, rounding: float = 1e-12) -> Difference:
+    """The record of scores that are already a difference."""
+    low, high = interval = scores.interval(level)
+    if trusted and (low > rounding or high < -rounding):
+        return Difference(scores.value, interval, trusted, "better" if low > 0 else "worse")
+    return Difference(scores.value, interval, trusted, "cannot tell")

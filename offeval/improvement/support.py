@@ -1,0 +1,130 @@
+"""What a log supports: which actions it took, how often, at each state or near it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from offeval.arrays import Bools, Encoded, Floats, Ints, slices
+from offeval.evaluation.saving import saveable
+from offeval.functions.embedding import Embedding, squared_distances
+from offeval.policies.factored import can_be_listed
+from offeval.problem import Problem
+from offeval.spaces import RowIndex, Schema
+
+MOST_NEW_STATES = 0.05
+"""States count as repeating while at most this share of the rows stands at a state that no other row has."""
+MENU_PER_COLUMN = 24
+LONGEST_MENU = 192
+ROWS_PER_PAIR = 12
+MOST_CELLS = 512
+REACH = 4.0
+"""A cell ends at this multiple of the squared distance of its farthest logged row."""
+
+
+@saveable("nearest-rows")
+@dataclass(frozen=True, eq=False)
+class NearestRows:
+    """Like a `RowIndex`, but each of its rows stands for all that lie nearest to it."""
+
+    rows: Encoded
+    embedding: Embedding
+    reach: Floats
+
+    @staticmethod
+    def of(schema: Schema, logged: Encoded, count: int, rng: np.random.Generator) -> "NearestRows":
+        """A random sample of the rows, so that the cells hold similar shares of the log."""
+        sample = logged[rng.choice(len(logged), min(count, len(logged)), replace=False)]
+        rows = RowIndex.of(sample).rows
+        cells = NearestRows(rows, Embedding.fit(schema, logged), np.full(len(rows), 1e-4))
+        places, distances = cells._nearest(logged)
+        np.maximum.at(cells.reach, places, REACH * distances)
+        return cells
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def find(self, matrix: Encoded) -> Ints:
+        """The number of the nearest row, or -1 beyond its reach."""
+        places, distances = self._nearest(matrix)
+        return np.where(distances <= self.reach[places], places, -1)
+
+    def _nearest(self, matrix: Encoded) -> tuple[Ints, Floats]:
+        places, nearest = np.empty(len(matrix), np.intp), np.empty(len(matrix))
+        centres = self.embedding(self.rows)
+        for part in slices(len(matrix), len(centres) + self.embedding.size):
+            distances = squared_distances(self.embedding(matrix[part]), centres)
+            places[part] = distances.argmin(axis=1)
+            nearest[part] = distances[np.arange(len(distances)), places[part]]
+        return places, nearest
+
+
+@saveable("support")
+@dataclass(frozen=True, eq=False)
+class Support:
+    """Tables have a row for each cell, and a last one for states outside the log, which is where -1 points."""
+
+    observation_schema: Schema
+    action_schema: Schema
+    cells: RowIndex | NearestRows
+    menu: Encoded
+    """The actions that a step chooses from: all of a finite space, or else a sample of the logged ones."""
+    counts: Floats
+    """(cells + 1, menu): the rows that took each action, or one nearest to it."""
+    ever_allowed: Bools | None = None
+    always_allowed: Bools | None = None
+
+    @staticmethod
+    def of(problem: Problem) -> "Support":
+        return problem.shared("improvement support", lambda: _support_of(problem))
+
+    @staticmethod
+    def everywhere(observations: Schema, actions: Schema) -> "Support":
+        """For finite spaces in which every value is known."""
+        counts = np.vstack([np.full((observations.size, actions.size), np.inf), np.zeros(actions.size)])
+        return Support(observations, actions, RowIndex.of(observations.members()), actions.members(), counts)
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether each cell is one state."""
+        return isinstance(self.cells, RowIndex)
+
+    @property
+    def is_open(self) -> Bools:
+        """The actions that a step may move to: logged in the cell, and never forbidden there."""
+        return (self.counts > 0) & (True if self.always_allowed is None else self.always_allowed)
+
+
+def has_repeating_states(problem: Problem) -> bool:
+    """Whether states have names, or come back so often that their numbers serve as names."""
+
+    def compute() -> bool:
+        schema, states = problem.data.observation_schema, problem.rows.states
+        if schema.is_finite and schema.width == 1:
+            return True
+        return bool((np.bincount(RowIndex.of(states).find(states)) == 1).sum() <= MOST_NEW_STATES * len(states))
+
+    return problem.shared("has repeating states", compute)
+
+
+def _support_of(problem: Problem) -> Support:
+    rows, rng = problem.rows, problem.rng("improvement support")
+    observations, actions = problem.data.observation_schema, problem.data.action_schema
+    if can_be_listed(actions):
+        menu, taken = actions.members(), actions.indices(rows.actions)
+    else:
+        nearest = NearestRows.of(actions, rows.actions, min(MENU_PER_COLUMN * actions.width, LONGEST_MENU), rng)
+        menu, taken = nearest.rows, nearest.find(rows.actions)
+    cells: RowIndex | NearestRows = RowIndex.of(rows.states)
+    if not has_repeating_states(problem):
+        count = min(max(1, len(rows) // (ROWS_PER_PAIR * len(menu))), MOST_CELLS)
+        cells = NearestRows.of(observations, rows.states, count, rng)
+    places, counts = cells.find(rows.states), np.zeros((len(cells) + 1, len(menu)))
+    np.add.at(counts, (places, taken), 1)
+    if rows.masks is None:
+        return Support(observations, actions, cells, menu, counts)
+    masks = rows.masks[:, actions.indices(menu)]
+    ever, always = np.zeros(counts.shape, bool), np.ones(counts.shape, bool)
+    np.logical_or.at(ever, places, masks)
+    np.logical_and.at(always, places, masks)
+    ever[-1] = True
+    return Support(observations, actions, cells, menu, counts, ever, always)
