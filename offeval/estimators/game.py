@@ -11,7 +11,7 @@ from offeval.estimators.equations import Equations
 from offeval.estimators.moments import dense
 from offeval.estimators.regulariser import RegulariserOnClass, newton
 from offeval.solver import Constraints, Saddle, SquareSystem
-from offeval.solver.saddle import RIDGE_RANGE
+from offeval.solver.radius import RIDGE_RANGE
 
 EVIDENCE_ROUNDS = 20
 UNDERSMOOTHING = 0.01

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
 from operator import add
 
 import numpy as np
@@ -29,13 +29,16 @@ class FoldSums:
 
     def mean(self, without: int | None = None) -> Matrix:
         if without is None:
-            return reduce(add, self.sums)
-        return reduce(add, (part for fold, part in enumerate(self.sums) if fold != without)) / (
-            1 - self.shares[without]
-        )
+            return self._total
+        others = (part for fold, part in enumerate(self.sums) if fold != without)
+        return reduce(add, others) / (1 - self.shares[without])
 
     def map(self, function: Callable[[Matrix], Matrix]) -> "FoldSums":
         return FoldSums([function(part) for part in self.sums], self.shares)
+
+    @cached_property
+    def _total(self) -> Matrix:
+        return reduce(add, self.sums)
 
 
 def sum_over_rows(problem: Problem, width: int, term: Callable[[Block], Matrix]) -> FoldSums:

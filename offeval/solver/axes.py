@@ -12,19 +12,20 @@ NEGLIGIBLE = 1e-13
 def orthonormal_axes(gram: Floats) -> Floats:
     """Columns that are orthonormal under `gram` and span its range, whatever the units of the features."""
     size, diagonal = len(gram), gram.diagonal()
-    if not (diagonal > 0).any():
-        return np.zeros((size, 0))
-    scales = 1 / np.sqrt(np.where(diagonal > 0, diagonal, 1))
+    is_used = diagonal > 0
+    scales = np.where(is_used, diagonal, 1) ** -0.5
     # Pivoted Cholesky takes one feature after another, until the rest are combinations of those taken.
     upper, pivots, rank, _ = lapack.dpstrf(gram * scales * scales[:, None], tol=NEGLIGIBLE * size)
-    taken, rest = pivots[:rank] - 1, pivots[rank:] - 1
-    axes = np.zeros((size, rank))
-    axes[taken] = scales[taken, None] * np.triu(lapack.dtrtri(upper[:rank, :rank])[0])
-    is_combination = diagonal[rest] > 0
-    if not is_combination.any():
+    order, axes = pivots - 1, np.zeros((size, rank))
+    if not rank:
         return axes
-    null = -axes @ upper[:rank, rank:][:, is_combination]
-    null[rest[is_combination], np.arange(null.shape[1])] = scales[rest[is_combination]]
+    axes[order[:rank]] = np.triu(lapack.dtrtri(upper[:rank, :rank])[0])
+    axes *= scales[:, None]
+    if rank == np.count_nonzero(is_used):
+        return axes
+    places = rank + np.flatnonzero(is_used[order[rank:]])
+    null = -axes @ upper[:rank, places]
+    null[order[places], np.arange(len(places))] = scales[order[places]]
     # Remove what the null space adds, so that ties go to the smallest coefficients.
     null = np.linalg.qr(null)[0]
     return axes - null @ (null.T @ axes)

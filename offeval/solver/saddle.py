@@ -4,17 +4,17 @@ For a ridge τ, the minimiser of  ½ xᵀPx + gᵀx + ‖b − Ax‖²/(2τ)  (i
 radius ‖b − Ax‖/τ. One factorisation gives the whole path, down to τ = 0: unbounded discriminators.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg, optimize
+from scipy import linalg
 
 from offeval.arrays import Floats
 from offeval.errors import SolveError
 from offeval.solver.axes import NEGLIGIBLE, orthonormal_axes
+from offeval.solver.constraints import Constraints
+from offeval.solver.radius import ridge_by_search, ridge_in_closed_form
 
-RIDGE_RANGE = (1e-14, 1e14)
 CONSTRAINED_RIDGE = 1e-10
 """Constraints may clash with the moments, so under them the limit τ → 0 is taken just short of 0."""
 ROUNDING = 1e-11
@@ -22,24 +22,22 @@ ROUNDING = 1e-11
 
 
 @dataclass(frozen=True, eq=False)
-class Constraints:
-    """matrix @ x ≥ lower."""
-
-    matrix: Floats
-    lower: Floats
-
-
-@dataclass(frozen=True, eq=False)
 class Saddle:
-    """The problem in coordinates z, with x = axes @ z, where both quadratic terms are diagonal."""
+    """The problem in coordinates z, with x = axes @ z, where both quadratic terms are diagonal.
+
+    The axes that the moments depend on come first. Along the rest, the regulariser alone decides.
+    """
 
     discriminator_axes: Floats
     """Columns that are orthonormal under G."""
     whitened: Floats
     """A on those axes."""
     axes: Floats
+    responses: Floats
+    """whitened @ axes, for the first axes. Its columns are orthogonal."""
     fit_curvatures: Floats
     penalty_curvatures: Floats
+    """Both for the first axes. Along the rest they are 0 and 1 / balance."""
     balance: float
     """The ridge at which the two terms are of one size. Limits on the ridge are multiples of it."""
 
@@ -48,22 +46,23 @@ class Saddle:
         """`operator` is A and `penalty` P. Where `span` is given, x stays in the span of its columns."""
         whitened = discriminator_axes.T @ operator
         reduced, penalty = (whitened, penalty) if span is None else (whitened @ span, span.T @ penalty @ span)
+        lengths = (reduced * reduced).sum(axis=0)
+        fit_size, penalty_size = float(lengths.sum()), float(penalty.trace())
         # A column that has cancelled to rounding is no lever on the moments, however cheap it is to pull.
-        lengths = np.einsum("ij,ij->j", reduced, reduced)
-        reduced = reduced * (lengths > ROUNDING**2 * lengths.max(initial=0))
-        fit = reduced.T @ reduced
+        reduced = reduced * (lengths > ROUNDING**2 * fit_size)
         # Bring the two terms to one size, so that neither is lost in the other's rounding.
-        fit_size, penalty_size = float(fit.trace()), float(penalty.trace())
         balance = fit_size / penalty_size if fit_size > 0 < penalty_size else 1.0
-        common = orthonormal_axes(fit + balance * penalty)
-        curvatures, rotation = _principal_axes(reduced @ common)
-        axes = common @ rotation
+        common = orthonormal_axes(reduced.T @ reduced + balance * penalty)
+        projected = reduced @ common
+        curvatures, rotation = _principal_axes(projected)
+        fits, axes = curvatures[curvatures > NEGLIGIBLE], common @ rotation
         return Saddle(
             discriminator_axes,
             whitened,
             axes if span is None else span @ axes,
-            np.where(curvatures > NEGLIGIBLE, curvatures, 0),
-            np.where(1 - curvatures > NEGLIGIBLE, 1 - curvatures, 0) / balance,
+            projected @ rotation[:, : len(fits)],
+            fits,
+            (fits < 1 - NEGLIGIBLE) * (1 - fits) / balance,
             balance,
         )
 
@@ -71,20 +70,25 @@ class Saddle:
         self, moments: Floats, ridge: float, slope: Floats | None = None, constraints: Constraints | None = None
     ) -> Floats:
         """x for b = `moments` and g = `slope`."""
-        ridge = self._usable(ridge, constraints)
-        gains, drift = self._gains(ridge), self._drift(slope)
-        # Where the moments leave a direction free, the regulariser alone decides, whatever the ridge.
-        is_free = self.fit_curvatures == 0
-        z = np.divide(drift, self.penalty_curvatures, out=ridge * gains * drift, where=is_free)
-        z += gains * self._pull(self.discriminator_axes.T @ moments)
+        ridge, fitted = self._usable(ridge, constraints), len(self.fit_curvatures)
+        goal, curvatures = moments @ self.discriminator_axes, self._curvatures(ridge)
+        drift = np.zeros(self.axes.shape[1]) if slope is None else -(slope @ self.axes)
+        z = self.balance * drift
+        z[:fitted] = (goal @ self.responses + ridge * drift[:fitted]) / curvatures
         # The squared system loses digits; one round of refinement against A itself wins them back.
-        misfit = self._pull(self._misfit(moments, self.axes @ z))
-        z += gains * (misfit + ridge * (drift - self.penalty_curvatures * z))
-        return self.axes @ z if constraints is None else self._project(z, ridge, constraints)
+        pull = (goal - self.whitened @ (self.axes @ z)) @ self.responses
+        z[:fitted] += (pull + ridge * (drift[:fitted] - self.penalty_curvatures * z[:fitted])) / curvatures
+        if constraints is None:
+            return self.axes @ z
+        curvatures = np.concatenate([curvatures, np.full(len(z) - fitted, ridge / self.balance)])
+        return constraints.project(self.axes @ z, self.axes / np.sqrt(curvatures))
 
     def adjoint(self, functional: Floats, ridge: float) -> Floats:
         """The gradient of functionalᵀx in b."""
-        return self.discriminator_axes @ self._refined_adjoint(self.axes.T @ functional, ridge)
+        axes, curvatures = self.axes[:, : len(self.fit_curvatures)], self._curvatures(ridge)
+        z = functional @ axes / curvatures
+        unmet = (functional - self.responses @ z @ self.whitened) @ axes - ridge * self.penalty_curvatures * z
+        return self.discriminator_axes @ (self.responses @ (z + unmet / curvatures))
 
     def residual_norm(self, moments: Floats, x: Floats) -> float:
         """The most that a discriminator of norm 1 gains against x."""
@@ -94,90 +98,65 @@ class Saddle:
         self, moments: Floats, ridge: float, slope: Floats | None = None, constraints: Constraints | None = None
     ) -> Floats:
         """The y that answers `solve`. At ridge 0 it leaves out the infinite answer to moments that no x meets."""
-        return self.discriminator_axes @ self._answers(moments, slope, constraints)(ridge)
+        if constraints is not None:
+            return self.discriminator_axes @ self._misfit_over_ridge(moments, ridge, slope, constraints)
+        answer = self.responses @ (self._forces(moments, slope) / self._curvatures(ridge))
+        return self.discriminator_axes @ (answer + self._unmet(moments) / ridge if ridge else answer)
 
     def degrees_of_freedom(self, ridge: float) -> float:
-        return float(self.fit_curvatures @ self._gains(ridge))
+        return float((self.fit_curvatures / self._curvatures(ridge)).sum())
 
     def ridge_for_radius(
         self, moments: Floats, radius: float, slope: Floats | None = None, constraints: Constraints | None = None
     ) -> float:
         """The point on the path where the discriminator has this norm; 0 if the bound is never reached."""
-        answer = self._answers(moments, slope, constraints)
-
-        def excess(log_ridge: float) -> float:
-            return float(np.linalg.norm(answer(self.balance * np.exp(log_ridge)))) / radius - 1
-
-        low, high = np.log(RIDGE_RANGE)
-        if excess(low) <= 0:
-            return 0.0
-        log_ridge = high if excess(high) >= 0 else optimize.brentq(excess, low, high, xtol=1e-11)
-        return self.balance * float(np.exp(log_ridge))
-
-    def _answers(
-        self, moments: Floats, slope: Floats | None, constraints: Constraints | None
-    ) -> Callable[[float], Floats]:
-        """The discriminator on its axes, as a function of the ridge. It is the misfit over the ridge."""
         if constraints is not None:
-            return lambda ridge: (
-                self._misfit(moments, self.solve(moments, ridge, slope, constraints)) / self._usable(ridge, constraints)
-            )
-        # Under a tiny ridge that ratio is rounding over rounding, so the ridge is cancelled by hand.
-        closest = self.solve(moments, 0.0)
-        unmet, pull = self._misfit(moments, closest), self._pull(self.discriminator_axes.T @ moments)
-        if np.linalg.norm(unmet) <= ROUNDING * np.linalg.norm(self.whitened @ closest):
-            unmet = np.zeros(len(unmet))
-        forces = self.penalty_curvatures * self._gains(0.0) * pull - self._drift(slope)
-        directions = self.whitened @ self.axes
-        return lambda ridge: directions @ (self._gains(ridge) * forces) + (unmet / ridge if ridge else 0)
+
+            def norm_at(share: float) -> float:
+                return float(np.linalg.norm(self._misfit_over_ridge(moments, share * self.balance, slope, constraints)))
+
+            return self.balance * ridge_by_search(norm_at, radius)
+        fits, penalties, unmet = self.fit_curvatures, self.balance * self.penalty_curvatures, self._unmet(moments)
+        forces, floor = np.sqrt(fits) * self._forces(moments, slope), float(unmet @ unmet) ** 0.5 / self.balance
+        if floor:
+            forces, fits, penalties = np.append(forces, floor), np.append(fits, 0), np.append(penalties, 1)
+        return self.balance * ridge_in_closed_form(forces, fits, penalties, radius, floor / radius)
+
+    def _forces(self, moments: Floats, slope: Floats | None) -> Floats:
+        """The discriminator is the misfit over the ridge, and both may be rounding. Here the ridge has cancelled."""
+        forces = moments @ self.discriminator_axes @ self.responses * self.penalty_curvatures / self.fit_curvatures
+        return forces if slope is None else forces + slope @ self.axes[:, : len(forces)]
+
+    def _unmet(self, moments: Floats) -> Floats:
+        """The misfit that no x can remove."""
+        if len(self.fit_curvatures) < len(self.whitened):
+            closest = self.solve(moments, 0.0)
+            if self.residual_norm(moments, closest) > ROUNDING * np.linalg.norm(self.whitened @ closest):
+                return self._misfit(moments, closest)
+        return np.zeros(len(self.whitened))
+
+    def _misfit(self, moments: Floats, x: Floats) -> Floats:
+        return moments @ self.discriminator_axes - self.whitened @ x
+
+    def _misfit_over_ridge(self, moments: Floats, ridge: float, slope: Floats | None, limits: Constraints) -> Floats:
+        return self._misfit(moments, self.solve(moments, ridge, slope, limits)) / self._usable(ridge, limits)
 
     def _usable(self, ridge: float, constraints: Constraints | None) -> float:
         return ridge if constraints is None else max(ridge, CONSTRAINED_RIDGE * self.balance)
 
-    def _drift(self, slope: Floats | None) -> Floats:
-        return np.zeros(self.axes.shape[1]) if slope is None else -(self.axes.T @ slope)
-
-    def _gains(self, ridge: float) -> Floats:
-        totals = self.fit_curvatures + ridge * self.penalty_curvatures
-        return np.divide(1, totals, out=np.zeros_like(totals), where=self.fit_curvatures > 0)
-
-    def _misfit(self, moments: Floats, x: Floats) -> Floats:
-        return self.discriminator_axes.T @ moments - self.whitened @ x
-
-    def _pull(self, misfit: Floats) -> Floats:
-        return self.axes.T @ (self.whitened.T @ misfit)
-
-    def _refined_adjoint(self, functional: Floats, ridge: float) -> Floats:
-        gains = self._gains(ridge)
-        z = gains * functional
-        y = self.whitened @ (self.axes @ z)
-        correction = gains * (functional - self._pull(y) - ridge * self.penalty_curvatures * z)
-        return y + self.whitened @ (self.axes @ correction)
-
-    def _project(self, z: Floats, ridge: float, constraints: Constraints) -> Floats:
-        """The feasible point nearest to z in the objective's own metric, by Lawson and Hanson's reduction to NNLS."""
-        x = self.axes @ z
-        shortfall = constraints.lower - constraints.matrix @ x
-        if shortfall.max() <= 0:
-            return x
-        steps = self.axes / np.sqrt(self.fit_curvatures + ridge * self.penalty_curvatures)
-        normals = constraints.matrix @ steps
-        lengths = np.linalg.norm(normals, axis=1) + 1e-300
-        distances = shortfall / lengths
-        system = np.vstack([(normals / lengths[:, None]).T, np.clip(distances / distances.max(), -1e12, None)])
-        goal = np.r_[np.zeros(len(z)), 1.0]
-        residual = system @ optimize.nnls(system, goal, maxiter=20 * sum(system.shape))[0] - goal
-        if -residual[-1] < 1e-14:
-            raise SolveError("No function of the class meets the constraints. Drop one, or choose a richer class.")
-        return x - steps @ residual[:-1] * (distances.max() / residual[-1])
+    def _curvatures(self, ridge: float) -> Floats:
+        return self.fit_curvatures + ridge * self.penalty_curvatures
 
 
 def _principal_axes(matrix: Floats) -> tuple[Floats, Floats]:
-    """The eigenvalues and eigenvectors of matrixᵀ matrix. For a flat matrix, its singular values are quicker."""
+    """The eigenvectors of matrixᵀ matrix, and their eigenvalues from the largest down. Zeros may be left off."""
     rows, columns = matrix.shape
     if not matrix.size:
-        return np.zeros(columns), np.eye(columns)
+        return np.zeros(0), np.eye(columns)
     if 2 * rows > columns:
-        return linalg.eigh(matrix.T @ matrix, driver="evd", check_finite=False)
-    rotation, singular_values, _ = np.linalg.svd(matrix.T)
-    return np.concatenate([singular_values**2, np.zeros(columns - rows)]), rotation
+        eigenvalues, vectors = linalg.eigh(-(matrix.T @ matrix), driver="evd", check_finite=False)
+        return -eigenvalues, vectors
+    vectors, singular_values, _, failure = linalg.lapack.dgesdd(matrix.T)
+    if failure:
+        raise SolveError("The moments could not be factorised. Check the features for huge values.")
+    return singular_values**2, vectors
