@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from offeval.errors import SettingError
-from offeval.estimators import Default, DoublyRobust, Estimator, MinimaxQ, MinimaxW
+from offeval.estimators import D3rlpyFQE, Default, DoublyRobust, Estimator, ImportanceSampling, MinimaxQ, MinimaxW
 from offeval.estimators.default import default_class
 from offeval.functions import FunctionClass, Kernel, Tabular
 from offeval.problem import Problem
@@ -14,16 +14,24 @@ OVER_A_CLASS: dict[str, Callable[[FunctionClass], Estimator]] = {
     "minimax-w": MinimaxW,
     "doubly-robust": lambda functions: DoublyRobust(MinimaxQ(functions), MinimaxW(functions)),
 }
-COMPLETE: dict[str, Callable[[], Estimator]] = {"default": Default}
+COMPLETE: dict[str, Callable[[], Estimator]] = {
+    "default": Default,
+    "is": ImportanceSampling,
+    "is:per-decision": ImportanceSampling,
+    "is:ordinary": lambda: ImportanceSampling(per_decision=False, self_normalised=False),
+    "is:estimated": lambda: ImportanceSampling(behavior="estimated"),
+    "is:doubly-robust": lambda: ImportanceSampling(q=Default()),
+    "d3rlpy-fqe": D3rlpyFQE,
+}
+NAMES = (*COMPLETE, *OVER_A_CLASS, *(f"{method}:{kind}" for method in OVER_A_CLASS for kind in CLASSES))
 
 CHOICES = f"{', '.join(COMPLETE)}; or {', '.join(OVER_A_CLASS)}, alone or with :{', :'.join(CLASSES)}"
 ESTIMATOR_HELP = f"One of {CHOICES}. Repeat it to see several side by side; the first gives the verdict."
 
 
 def check_names(names: Sequence[str]) -> None:
-    known = {*COMPLETE, *OVER_A_CLASS, *(f"{method}:{kind}" for method in OVER_A_CLASS for kind in CLASSES)}
     for name in names:
-        if name not in known:
+        if name not in NAMES:
             raise SettingError(f"--estimator {name}: no such estimator. Choose from {CHOICES}.")
 
 

@@ -13,6 +13,7 @@ from offeval.report.wording import LOGGING_POLICY, Figures, label, unit
 
 Tone: TypeAlias = Literal["plain", "better", "worse", "unsure", "untrusted", "reference"]
 
+AXIS_CHARACTERS = 32
 WEIGHT_EDGES = (0.1, 0.5, 2, 10)
 WEIGHT_BANDS = ("under 0.1×", "0.1 to 0.5×", "0.5 to 2×", "2 to 10×", "over 10×")
 
@@ -46,19 +47,26 @@ class IntervalChart:
                 end for row in self.rows if row.tone != "untrusted" for end in row.interval if math.isfinite(end)
             ]
             low, high = min([*anchors, self.reference]), max([*anchors, self.reference])
-            points = [point for point in points if 2 * low - high <= point <= 2 * high - low]
+            points = [point for point in points if abs(point - (low + high) / 2) <= high - low]
         low, high = min([*points, self.reference]), max([*points, self.reference])
         margin = 0.05 * (high - low) if high - low > 1e-9 * abs(high) else 0.05 * abs(high) or 1.0
         return low - margin, high + margin
 
     @property
     def ticks(self) -> dict[float, str]:
+        """Round numbers, as many as have room for their labels on a phone."""
         low, high = self.limits
-        most = 7 if len(self.figures(max(-low, high))) <= 6 else 4  # long labels must not collide on a phone
-        power = 10.0 ** math.floor(math.log10((high - low) / most))
-        step = next(power * size for size in (1, 2, 5, 10) if (high - low) / (power * size) <= most)
-        figures = Figures(max(0, -math.floor(math.log10(step) + 1e-9)))
-        return {step * n: figures(step * n) for n in range(math.ceil(low / step), math.floor(high / step) + 1)}
+        size, power = max(-low, high), math.floor(math.log10(high - low)) - 1
+        digits = math.floor(math.log10(size)) - power + 1
+        style = ",.12g" if 1e-3 < size < 1e6 else f".{digits}g"
+        for step in (factor * 10.0**power for factor in (2, 5, 10, 20, 50, 100)):
+            ticks = {
+                step * n: format(step * n, style) for n in range(math.ceil(low / step), math.floor(high / step) + 1)
+            }
+            room = AXIS_CHARACTERS * step / (high - low)
+            if room >= 4 and all(len(text) < room for text in ticks.values()):
+                break
+        return ticks
 
     def place(self, value: float) -> float:
         """From 0 at the left edge to 1 at the right."""

@@ -18,6 +18,8 @@ class Figures:
     """Writes values to one precision: about two digits of a typical interval's half-width."""
 
     decimals: int
+    digits: int = 4
+    """Significant digits, for figures so large or small that they need an exponent."""
 
     @staticmethod
     def of(estimates: Iterable[Estimate]) -> "Figures":
@@ -26,7 +28,8 @@ class Figures:
         size = statistics.median(abs(estimate.value) for estimate in typical) or 1.0
         reach = statistics.median((estimate.interval[1] - estimate.interval[0]) / 2 for estimate in typical)
         resolution = reach if 1e-9 * size < reach < size / 10 else size / 10
-        return Figures(max(0, 1 - math.floor(math.log10(resolution))))
+        last_place = math.floor(math.log10(resolution)) - 1
+        return Figures(max(0, -last_place), math.floor(math.log10(size)) - last_place + 1)
 
     @staticmethod
     def for_results(results: Results) -> "Figures":
@@ -34,7 +37,7 @@ class Figures:
 
     def __call__(self, value: float, signed: bool = False) -> str:
         is_plain = self.decimals <= 9 and abs(value) < 1e10
-        return format(value, f"{'+' if signed else ''}z{f',.{self.decimals}f' if is_plain else '.4g'}")
+        return format(value, ("+z" if signed else "z") + (f",.{self.decimals}f" if is_plain else f".{self.digits}g"))
 
     def span(self, interval: tuple[float, float], signed: bool = False) -> str:
         return f"{self(interval[0], signed)} to {self(interval[1], signed)}"
@@ -71,7 +74,9 @@ def conclusion(results: Results) -> tuple[str, ...]:
     untrusted = [name for name in results.ranking if not results.estimates[name].trusted]
     if not trusted:
         subject = listed(untrusted) if len(untrusted) == 1 else f"any of the {len(untrusted)} policies"
-        return f"This log cannot tell what {subject} is worth.", "The findings say why, and what to do."
+        reason = next(finding for finding in results.estimates[untrusted[0]].findings if finding.blocks_trust)
+        example = "" if len(untrusted) == 1 else f"Take {listed(untrusted[:1])}. "
+        return f"This log cannot tell what {subject} is worth.", example + label(reason.message)
     sentences = [_headline(results, results.winner or trusted[0])]
     if results.winner and len(trusted) > 1:
         rivals = [name for name in trusted if name != results.winner]

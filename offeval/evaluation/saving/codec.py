@@ -48,7 +48,7 @@ class Encoder:
         if isinstance(value, list | tuple):
             items = [self.encode(item, role, key) for item in value]
             return items if isinstance(value, list) else {"tuple": items}
-        if isinstance(value, Mapping) and type(value) not in self._stored_names:
+        if isinstance(value, Mapping) and not (dataclasses.is_dataclass(value) or isinstance(value, spaces.Space)):
             return {"dict": [[self.encode(name), self.encode(item, role, name)] for name, item in value.items()]}
         if id(value) not in self._references:
             self.table.append(self._entry(value, role, key))

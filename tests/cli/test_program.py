@@ -1,0 +1,63 @@
+"""What only a real process shows: imports, signals, terminals and pipes."""
+
+import os
+import signal
+import subprocess
+import sys
+from importlib import metadata
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+PROGRAM = [sys.executable, "-m", "offeval"]
+EVALUATE = ["evaluate", str(ROOT / "datasets" / "maintenance.csv"), "--gamma", "0.9", "--estimator", "minimax-q"]
+STUCK = "import time, offeval\npolicy = offeval.Policy.from_function(lambda observations: time.sleep(120))"
+posix = pytest.mark.skipif(os.name != "posix", reason="needs signals and pseudo-terminals")
+
+
+@pytest.mark.parametrize(
+    ("argument", "shown", "unwanted"),
+    [
+        ("--help", "Commands:", {"torch", "duckdb", "matplotlib", "jinja2", "h5py"}),
+        ("--version", f"offeval {metadata.version('offeval')}", {"torch"}),
+        ("demo", "Verdict:", {"torch", "matplotlib"}),
+    ],
+)
+def test_quick_commands_import_nothing_heavy(argument, shown, unwanted):
+    command = [sys.executable, "-X", "importtime", "-m", "offeval", argument]
+    done = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert shown in done.stdout
+    assert "numpy" in imported
+    assert not unwanted & imported
+
+
+@posix
+def test_long_work_shows_a_bar_at_a_terminal_and_stops_cleanly_on_ctrl_c(tmp_path):
+    (tmp_path / "stuck.py").write_text(STUCK)
+    terminal, theirs = os.openpty()
+    command = [*PROGRAM, *EVALUATE, "--policy", "stuck:policy", "--save", "result"]
+    options = {"stdout": subprocess.PIPE, "stderr": theirs, "cwd": tmp_path}
+    # A background job inherits an ignored Ctrl-C.
+    with subprocess.Popen(command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL), **options) as child:
+        os.close(theirs)
+        shown = b""
+        while b"0/1" not in shown:
+            shown += os.read(terminal, 4096)
+        child.send_signal(signal.SIGINT)
+        assert (child.wait(60), child.stdout.read()) == (130, b"")
+    assert b"Traceback" not in os.read(terminal, 65536)
+    os.close(terminal)
+    assert not (tmp_path / "result").exists()
+
+
+@posix
+def test_a_closed_pipe_loses_no_file_and_shows_no_traceback(tmp_path):
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [*PROGRAM, *EVALUATE, "--policy", "uniform", "--save", "result"]
+    done = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE, text=True, cwd=tmp_path, timeout=120)
+    os.close(writing)
+    assert done.stderr == "Wrote result\n"
+    assert (tmp_path / "result").exists()
