@@ -9,8 +9,10 @@ from offeval.arrays import Floats
 from offeval.estimators.estimator import Visits
 from offeval.estimators.moments import sums_by
 from offeval.functions import PairFunction
+from offeval.functions.bellman import bellman_errors, by_step
+from offeval.inference import Finding, Scores
 from offeval.inference.scores import centred
-from offeval.problem import Block, Problem, Target
+from offeval.problem import Problem, Target
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,18 +28,6 @@ class Returns:
     @property
     def diagnostics(self) -> dict[str, float]:
         return {"j_q": self.from_q, "j_w": self.from_w, "j_dr": self.doubly_robust, "td_error": self.bellman_error}
-
-
-def by_step(problem: Problem, values: Floats) -> Floats:
-    """A function's values with one column for each step, where it gave one for all."""
-    return np.broadcast_to(values, (len(values), problem.steps))
-
-
-def bellman_errors(target: Target, q: PairFunction, block: Block) -> Floats:
-    """(rows, steps): δ = r + γ q(s′, π) − q(s, a)."""
-    following = by_step(target.problem, q.expected(block.next_states, target.next_actions[block.span]))
-    backup = block.rows.rewards[:, None] + block.discounts[:, None] * target.problem.one_step_later(following)
-    return backup - q.logged(block)
 
 
 def start_values(target: Target, q: PairFunction) -> Floats:
@@ -68,6 +58,15 @@ def returns_of(target: Target, qs: Sequence[PairFunction], ws: Sequence[PairFunc
         visits=Visits(total, onward),
         bellman_error=float(np.sqrt(weights @ squared_errors)),
     )
+
+
+def check_agreement(scores: Scores, returns: Returns) -> tuple[Finding, ...]:
+    """The interval is that of the doubly robust return, so it says little of a value that lies far from that."""
+    if abs(scores.value - returns.doubly_robust) <= max(3 * scores.standard_error, 0.01 * abs(scores.value)):
+        return ()
+    message = f"The fit is held back from the log's equations: correcting for that gives {returns.doubly_robust:.4g}."
+    advice = "Raise the bound, drop a constraint, or choose a richer class."
+    return (Finding("held-back", message, advice, blocks_trust=True),)
 
 
 def influence_of(problem: Problem, at_starts: Floats, at_rows: Floats) -> Floats:

@@ -3,6 +3,7 @@
 from offeval.functions.features import FeatureMap, FunctionClass
 from offeval.functions.kernel import Kernel
 from offeval.functions.linear import Linear
+from offeval.functions.neural import Neural
 from offeval.functions.pair_functions import FittedFunction, LinearFunction, PairFunction
 from offeval.functions.tabular import Tabular
 
@@ -13,6 +14,7 @@ __all__ = [
     "Kernel",
     "Linear",
     "LinearFunction",
+    "Neural",
     "PairFunction",
     "Tabular",
 ]

@@ -1,0 +1,114 @@
+"""The PyTorch modules behind a neural class, and the passage of arrays through them."""
+
+import copy
+import itertools
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from offeval.arrays import Floats, slices
+from offeval.errors import SettingError
+
+CHANNELS = (16, 32, 32, 32, 32)
+SMALLEST_MAP = 6
+"""Convolutions halve an image until no side is longer than this."""
+CELLS_PER_ROW = 1024
+"""Of hidden activations; it sizes the passes so that they stay in the cache."""
+
+
+class DefaultBody(nn.Module):
+    """A perceptron on the state and the action, after a few convolutions where the state is an image.
+
+    Normalised layers keep the function bounded far from the log. Without them, backups often diverge.
+    """
+
+    def __init__(self, state_shape: tuple[int, ...], action_size: int, width: int, layers: int) -> None:
+        super().__init__()
+        self.encoder, size = _encoder(state_shape, width)
+        sizes = [size + action_size, *[width] * layers]
+        self.perceptron = nn.Sequential(*(_dense(*pair) for pair in itertools.pairwise(sizes)))
+
+    def forward(self, states: Tensor, actions: Tensor) -> Tensor:
+        return self.perceptron(torch.cat([self.encoder(states), actions], dim=1))
+
+
+def _dense(inputs: int, outputs: int) -> nn.Module:
+    linear = nn.Linear(inputs, outputs, device="meta")
+    return nn.Sequential(linear, nn.LayerNorm(outputs, elementwise_affine=False), nn.SiLU())
+
+
+def _encoder(shape: tuple[int, ...], width: int) -> tuple[nn.Module, int]:
+    if len(shape) == 1:
+        return nn.Identity(), shape[0]
+    encoder, (channels, *sides) = nn.Sequential(), shape
+    for more_channels in CHANNELS:
+        encoder.extend([nn.Conv2d(channels, more_channels, 3, stride=2, padding=1, device="meta"), nn.SiLU()])
+        channels, sides = more_channels, [math.ceil(side / 2) for side in sides]
+        if max(sides) <= SMALLEST_MAP:
+            break
+    return encoder.extend([nn.Flatten(), _dense(channels * math.prod(sides), width)]), width
+
+
+def default_body(state_shape: tuple[int, ...], action_size: int, width: int, layers: int) -> nn.Module:
+    """With unset weights. Layers are made on the meta device, so that they draw nothing from torch's generator."""
+    return DefaultBody(state_shape, action_size, width, layers).to_empty(device="cpu").float()
+
+
+def initialise(body: nn.Module, rng: np.random.Generator) -> None:
+    for layer in body.modules():
+        if isinstance(layer, nn.Linear | nn.Conv2d):
+            for parameter in layer.parameters():
+                draws = rng.normal(0, layer.weight[0].numel() ** -0.5, parameter.shape)
+                parameter.detach().copy_(torch.from_numpy(draws))
+
+
+def private_copy(module: Any) -> nn.Module:
+    """In evaluation mode, so that dropout draws nothing and a pair's features do not depend on its batch."""
+    if not isinstance(module, nn.Module):
+        raise SettingError(f"module must be a torch.nn.Module, not a {type(module).__name__}.")
+    if any(nn.parameter.is_lazy(parameter) for parameter in module.parameters()):
+        raise SettingError("The module has lazy layers whose weights are not yet set. Call it once on any batch.")
+    return copy.deepcopy(module).float().eval()
+
+
+def is_available(device: str) -> bool:
+    try:
+        torch.zeros(1, device=device).cpu()
+    except (RuntimeError, AssertionError, ImportError):
+        return False
+    return True
+
+
+def load(body: nn.Module, weights: tuple[Floats, ...]) -> nn.Module:
+    body.load_state_dict({name: torch.tensor(array) for name, array in zip(body.state_dict(), weights, strict=True)})
+    return body
+
+
+def weights_of(body: nn.Module) -> tuple[Floats, ...]:
+    return tuple(tensor.cpu().numpy().copy() for tensor in body.state_dict().values())
+
+
+def forward(body: nn.Module, states: Floats, actions: Floats, device: str) -> Tensor:
+    """(pairs, features)."""
+    return body(*(torch.as_tensor(part, device=device) for part in (states, actions))).reshape(len(states), -1)
+
+
+@torch.no_grad()
+def features(body: nn.Module, states: Floats, actions: Floats, device: str) -> Floats:
+    parts = slices(len(states), CELLS_PER_ROW + states[0].size)
+    return np.concatenate([forward(body, states[part], actions[part], device).cpu().numpy() for part in parts])
+
+
+@torch.no_grad()
+def feature_count(body: nn.Module, states: Floats, actions: Floats, device: str) -> int:
+    call = f"It is called as module(states, actions), here on float tensors of shapes {states.shape}, {actions.shape}"
+    try:
+        answer = body(*(torch.as_tensor(part, device=device) for part in (states, actions)))
+    except (TypeError, RuntimeError, IndexError) as error:
+        raise SettingError(f"The module failed: {error}. {call}.") from error
+    if not isinstance(answer, Tensor) or answer.shape[:1] != (len(states),):
+        raise SettingError(f"The module must give one tensor, with a row of features for each pair. {call}.")
+    return answer[0].numel()
