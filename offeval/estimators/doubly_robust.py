@@ -4,13 +4,16 @@ from dataclasses import dataclass
 
 from offeval.errors import SettingError
 from offeval.estimators.estimator import Estimator, Fit
-from offeval.estimators.minimax import Minimax
+from offeval.estimators.minimax_base import Minimax
 from offeval.estimators.priors import Prior, as_prior
 from offeval.estimators.returns import returns_of
 from offeval.functions import PairFunction
 from offeval.functions.features import Role
 from offeval.inference import Scores
 from offeval.problem import Target
+
+CORRECTED = ("held-back", "rests-on-prior")
+"""Findings on the return of one function alone, which the other function corrects."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,13 +34,14 @@ class DoublyRobust(Estimator):
             qs, ws = ([_function(*source, target, fold) for fold in folds] for source in ((self.q, "q"), (self.w, "w")))
             returns = returns_of(target, qs, ws)
         parts = [_fit(source, target) for source in (self.q, self.w) if isinstance(source, Estimator)]
+        findings = dict.fromkeys(finding for part in parts for finding in part.findings)
         return Fit(
             Scores(returns.doubly_robust, returns.influence),
             q,
             w,
             whole.visits,
             is_tabular=len(parts) == 2 and all(part.is_tabular for part in parts),
-            findings=tuple(dict.fromkeys(finding for part in parts for finding in part.findings)),
+            findings=tuple(finding for finding in findings if finding.code not in CORRECTED),
             diagnostics=whole.diagnostics | {"j_dr": returns.doubly_robust, "td_error": returns.bellman_error},
         )
 

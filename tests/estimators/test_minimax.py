@@ -151,3 +151,21 @@ def test_a_prior_that_fits_the_log_leaves_the_weights_and_the_interval_whole(kin
     )
     assert kernel.w([0], [0]) == pytest.approx([1], rel=0.01)
     assert kernel.scores.standard_error == pytest.approx(table.scores.standard_error, rel=0.01)
+
+
+@pytest.mark.parametrize("role", ["q", "w"])
+def test_a_bound_that_biases_the_value_is_not_trusted(role):
+    known = Known()
+    data = known.mdp.sample_rows(known.log, rows=5000, seed=0)
+    tight, loose = (known.evaluate(minimax(role, oe.Tabular(), bound=bound), data) for bound in (2, 1000))
+    assert tight.interval[1] < known.value
+    assert "held-back" in [finding.code for finding in tight.findings]
+    assert (tight.trusted, loose.trusted) == (False, True)
+
+
+def test_the_doubly_robust_return_corrects_a_bound():
+    known = Known()
+    data = known.mdp.sample_rows(known.log, rows=5000, seed=0)
+    estimate = known.evaluate(oe.DoublyRobust(oe.MinimaxQ(oe.Tabular(), bound=2), oe.MinimaxW(oe.Tabular())), data)
+    assert estimate.interval[0] < known.value < estimate.interval[1]
+    assert estimate.trusted
