@@ -1,5 +1,7 @@
 """The `offeval` program: its commands, and how it ends."""
 
+import io
+import sys
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -47,5 +49,7 @@ def offeval(
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name may lie outside the stream's encoding
     with reporting_failures():
         typer.main.get_command(app)(arguments, prog_name="offeval")

@@ -15,6 +15,8 @@ from offeval.text import printable
 
 PACKAGE = Path(__file__).parents[1]
 LIBRARIES = [sysconfig.get_path(name) for name in ("stdlib", "purelib")]
+CALLERS = {"policies": "A policy", "collect.py": "The env"}
+"""The parts of offeval that run users' code, and what that code is."""
 
 
 class Exit(IntEnum):
@@ -36,7 +38,6 @@ EXITS: dict[type[BaseException], Exit] = {
     MissingExtraError: Exit.SYSTEM,
     OffevalError: Exit.FAULT,
     OSError: Exit.SYSTEM,
-    MemoryError: Exit.SYSTEM,
 }
 """The first that fits counts."""
 
@@ -66,24 +67,26 @@ def _chain(error: BaseException | None) -> Iterator[BaseException]:
 
 
 def _explained(error: BaseException) -> tuple[Exit, str] | None:
-    if not isinstance(error, OffevalError) and (frame := _policy_frame(error)):
-        where = f"{frame.filename}, line {frame.lineno}, in {frame.name}"
-        return Exit.POLICY, f"A policy raised {type(error).__name__}: {error} ({where})."
-    code = next((code for kind, code in EXITS.items() if isinstance(error, kind)), None)
+    if not isinstance(error, OffevalError) and (message := _blame_users_code(error)):
+        return Exit.POLICY, message
     if isinstance(error, OSError) and error.filename:
         return Exit.SYSTEM, f"{error.filename}: {error.strerror}."
-    return code and (code, str(error) or "Memory ran out. Try --effort quick, or a smaller log.")
+    if isinstance(error, MemoryError):
+        return Exit.SYSTEM, "Memory ran out. Try --effort quick, or a smaller log."
+    return next(((code, str(error)) for kind, code in EXITS.items() if isinstance(error, kind)), None)
 
 
-def _policy_frame(error: BaseException) -> traceback.FrameSummary | None:
-    """Where a policy's code failed: the deepest line that the user wrote, or else the library's that was called."""
+def _blame_users_code(error: BaseException) -> str | None:
+    """Names the deepest line that the user wrote, or else the line of the library that was called."""
     frames = traceback.extract_tb(error.__traceback__)
     last_own = max(place for place, frame in enumerate(frames) if Path(frame.filename).is_relative_to(PACKAGE))
-    caller, called = Path(frames[last_own].filename), frames[last_own + 1 :]
-    if not called or "polic" not in caller.relative_to(PACKAGE).as_posix():
+    caller, called = Path(frames[last_own].filename).relative_to(PACKAGE), frames[last_own + 1 :]
+    culprit = next((CALLERS[part] for part in caller.parts if part in CALLERS), None)
+    if not (culprit and called):
         return None
     written = [frame for frame in called if not frame.filename.startswith((*LIBRARIES, "<frozen"))]
-    return written[-1] if written else called[0]
+    frame = written[-1] if written else called[0]
+    return f"{culprit} raised {type(error).__name__}: {error} ({frame.filename}, line {frame.lineno}, in {frame.name})."
 
 
 def _say(message: str) -> None:

@@ -12,6 +12,7 @@ from rich.console import Console
 from offeval.errors import SettingError
 from offeval.evaluation import Comparison
 from offeval.evaluation.files import check_destination
+from offeval.evaluation.progress import showing_progress
 from offeval.report.terminal import PLAIN_WIDTH, rendering
 from offeval.text import printable
 
@@ -68,5 +69,6 @@ class Outputs:
         finally:
             for path, method in ((self.save, "save"), (self.report, "report"), (self.table, "to_csv")):
                 if path:
-                    getattr(comparison, method)(path, overwrite=self.overwrite)
+                    with showing_progress(True, "Writing"):  # saving fits any function that was put off
+                        getattr(comparison, method)(path, overwrite=self.overwrite)
                     announce(path)

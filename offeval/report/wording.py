@@ -11,6 +11,7 @@ from offeval.text import printable
 
 LOGGING_POLICY = "logging policy"
 MOST_NAMED = 3
+ABOUT_THE_LOG = ("assumed", "unused-rows")
 
 
 @dataclass(frozen=True)
@@ -133,11 +134,13 @@ def grouped_findings(results: Results) -> list[FindingGroup]:
     for name in results.ranking:
         for finding in results.estimates[name].findings:
             subjects.setdefault(finding, []).append(name)
-    count = len(results.estimates)
-    found = [
-        ("all policies" if len(names) == count > 1 else ", ".join(map(label, names)), finding)
-        for finding, names in subjects.items()
-    ]
+
+    def concerned(finding: Finding, names: list[str]) -> str:
+        if finding.code in ABOUT_THE_LOG:
+            return "the log"
+        return "all policies" if len(names) == len(results.estimates) > 1 else ", ".join(map(label, names))
+
+    found = [(concerned(finding, names), finding) for finding, names in subjects.items()]
     groups: dict[tuple[str, str, bool], list[tuple[str, str]]] = {}
     for subject, finding in [*found, *((LOGGING_POLICY, finding) for finding in results.logging_policy.findings)]:
         groups.setdefault((finding.code, finding.advice, finding.blocks_trust), []).append((subject, finding.message))

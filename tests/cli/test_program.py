@@ -52,6 +52,11 @@ def test_long_work_shows_a_bar_at_a_terminal_and_stops_cleanly_on_ctrl_c(tmp_pat
     assert not (tmp_path / "result").exists()
 
 
+def test_a_name_outside_the_streams_encoding_is_escaped():
+    command, ascii_only = [*PROGRAM, *EVALUATE, "--policy", "né=uniform"], os.environ | {"PYTHONIOENCODING": "ascii"}
+    assert rb"n\xe9" in subprocess.run(command, env=ascii_only, capture_output=True, check=True, timeout=120).stdout
+
+
 @posix
 def test_a_closed_pipe_loses_no_file_and_shows_no_traceback(tmp_path):
     reading, writing = os.pipe()

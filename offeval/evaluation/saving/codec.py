@@ -32,7 +32,7 @@ class Encoder:
         self.table: list[Any] = []
         self.arrays: list[NDArray[Any]] = []
         self.omissions: list[Omission] = []
-        self._stored_names = {cls: name for name, cls in CLASSES.items()}
+        self._stored_names: dict[type, str] = {cls: name for name, cls in CLASSES.items()}
         # Each value is kept, so that its id cannot pass to another.
         self._references: dict[int, tuple[Any, Any]] = {}
         self._omitted: dict[Hashable, int] = {}
@@ -68,10 +68,10 @@ class Encoder:
         if isinstance(value, Policy) and users_code.is_users_policy(value):
             schemas = self.encode([value.observation_schema, value.action_schema])
             return {"users policy": [self._omit(value, POLICY, str(key), type(value).__name__), *schemas]}
-        if name := self._stored_names.get(type(value)):
+        if type(value) in self._stored_names:
             fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.init}
             encoded = {field: self.encode(part, ROLES.get(type(value), field), key) for field, part in fields.items()}
-            return {"record": [name, encoded]}
+            return {"record": [self._stored_names[type(value)], encoded]}
         is_code = callable(value) or isinstance(value, FeatureMap | PairFunction)
         if isinstance(value, Missing) or (is_code and users_code.is_foreign(value)):
             name = "" if isinstance(value, Missing) else getattr(value, "__name__", type(value).__name__)
