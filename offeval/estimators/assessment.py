@@ -9,14 +9,15 @@ from offeval.estimators import checks
 from offeval.estimators.bounds import plausible_values
 from offeval.estimators.estimator import Estimator, Fit
 from offeval.estimators.minimax import MinimaxQ
-from offeval.estimators.support import USUAL_SHARE, Outside, outside_logged_pairs, outside_neighbourhoods
+from offeval.estimators.support import Outside, outside_among, outside_logged_pairs, outside_neighbourhoods
 from offeval.functions import FittedFunction, PairFunction, Tabular
+from offeval.functions.tabular import has_named_states
 from offeval.inference import Estimate, Scores
 from offeval.problem import Problem, Target
 
 
 def estimate(target: Target, estimator: Estimator, level: float) -> Estimate:
-    fit, problem = estimator.fit(target), target.problem
+    fit, problem = estimator.fit_once(target), target.problem
     if not (np.isfinite(fit.scores.value) and np.isfinite(fit.scores.standard_error)):
         raise SolveError(f"{estimator.name} gave no finite value. Try the default estimator, or a lower gamma.")
     outside = _outside(target, fit)
@@ -49,18 +50,16 @@ def estimate(target: Target, estimator: Estimator, level: float) -> Estimate:
 
 
 def _outside(target: Target, fit: Fit) -> Outside:
-    data = target.problem.data
-    has_named_states = data.observation_schema.is_finite and data.observation_schema.width == 1
-    if fit.is_tabular or (has_named_states and data.action_schema.is_finite):
+    if fit.is_tabular and fit.visits is not None:
+        return outside_logged_pairs(target, fit.visits)
+    if fit.is_tabular or has_named_states(target.problem):
         # Only tabular weights tell exactly how much flows into unseen pairs.
-        visits = target.shared("tabular visits", lambda: MinimaxQ(Tabular()).fit(target).visits)
+        visits = MinimaxQ(Tabular()).fit(target).visits
         assert visits is not None
         return outside_logged_pairs(target, visits)
-    found = outside_neighbourhoods(target, fit.visits)
-    # The logging policy itself strays this often; only the excess is the target's.
-    usual = 2 * (1 - USUAL_SHARE)
-    kept = max(0.0, 1 - usual / max(found.share, usual)) / (1 - usual)
-    return Outside(found.share * kept, {name: share * kept for name, share in found.by_action.items() if kept})
+    if fit.occupancy is not None:
+        return outside_among(target.problem, *fit.occupancy)
+    return outside_neighbourhoods(target, fit.visits)
 
 
 def _widened(problem: Problem, scores: Scores, unsupported: float) -> Scores:

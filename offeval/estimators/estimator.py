@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from offeval.arrays import Floats
+from offeval.arrays import Encoded, Floats
 from offeval.functions import FunctionClass, PairFunction
 from offeval.inference import Finding, Scores
 from offeval.problem import Target
@@ -32,6 +32,8 @@ class Fit:
     findings: tuple[Finding, ...] = ()
     diagnostics: Mapping[str, float] = field(default_factory=dict)
     discriminator: PairFunction | None = None
+    occupancy: tuple[Encoded, Encoded] | None = None
+    """States and actions drawn from the policy's occupancy, where the estimator can simulate it."""
 
 
 class Estimator(ABC):
@@ -39,6 +41,10 @@ class Estimator(ABC):
 
     @abstractmethod
     def fit(self, target: Target) -> Fit: ...
+
+    def fit_once(self, target: Target) -> Fit:
+        """`fit`, for an estimator that may serve as a part of several others."""
+        return target.shared((self, "fit"), lambda: self.fit(target))
 
     @property
     def name(self) -> str:

@@ -6,11 +6,11 @@ import numpy as np
 from gymnasium import spaces
 
 from offeval.estimators import checks
-from offeval.estimators.default import default_class
 from offeval.estimators.minimax import MinimaxQ
 from offeval.estimators.priors import average_level
 from offeval.estimators.returns import influence_of
-from offeval.functions import Kernel
+from offeval.functions import Kernel, Tabular
+from offeval.functions.tabular import suits_a_table
 from offeval.inference import Estimate, Scores
 from offeval.policies import Policy, WeightedActions
 from offeval.problem import Problem, Target
@@ -62,7 +62,6 @@ def _as_chain(problem: Problem) -> Target:
 
 
 def _state_values(chain: Target) -> MinimaxQ:
-    functions = default_class(chain.problem)
-    if isinstance(functions, Kernel):
-        return MinimaxQ(Kernel(TAIL_CENTRES))
-    return MinimaxQ(functions, prior=average_level(chain.problem))
+    if suits_a_table(chain.problem):
+        return MinimaxQ(Tabular(), prior=average_level(chain.problem))
+    return MinimaxQ(Kernel(TAIL_CENTRES))

@@ -54,9 +54,13 @@ def outside_neighbourhoods(target: Target, visits: Visits | None) -> Outside:
 
 
 def outside_among(problem: Problem, states: Encoded, actions: Encoded) -> Outside:
-    """The share of these equally likely pairs that have no near neighbour in the log."""
+    """The share of these equally likely pairs that have no near neighbour in the log, beyond the usual share."""
     is_outside = problem.shared("neighbourhoods", lambda: Neighbourhoods.of(problem)).excludes(states, actions)
-    return _summarise(problem.data.action_schema, actions[is_outside], np.full(is_outside.sum(), 1 / len(states)))
+    # The logging policy itself strays now and then; only the excess is the target's.
+    usual = 2 * (1 - USUAL_SHARE)
+    excess = max(0.0, is_outside.mean() - usual) / (1 - usual)
+    shares = np.full(is_outside.sum(), excess / max(is_outside.sum(), 1))
+    return _summarise(problem.data.action_schema, actions[is_outside], shares)
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,6 +14,7 @@ from offeval.problem import Problem, States, Target
 from offeval.spaces import RowIndex
 
 LARGEST_LOOKUP = 2**24
+MOST_LONE_STATES = 0.1
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,24 @@ class Tabular(FunctionClass):
 
     def fit(self, target: Target) -> FeatureMap:
         return logged_pairs(target.problem)
+
+
+def has_named_states(problem: Problem) -> bool:
+    """Whether actions are discrete and a state is a bare label, which says nothing of its likeness to others."""
+    observations = problem.data.observation_schema
+    return observations.is_finite and observations.width == 1 and problem.data.action_schema.is_finite
+
+
+def suits_a_table(problem: Problem) -> bool:
+    """Whether actions are discrete, and states are named or, whatever their space, nearly all occur again."""
+
+    def compute() -> bool:
+        states = problem.rows.states
+        counts = np.bincount(RowIndex.of(states).find(states))
+        return bool(np.sum(counts == 1) <= MOST_LONE_STATES * len(states))
+
+    is_discrete = problem.data.action_schema.is_finite
+    return has_named_states(problem) or (is_discrete and problem.shared("repeating states", compute))
 
 
 def logged_pairs(problem: Problem) -> "PairIndicators":

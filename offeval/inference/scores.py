@@ -1,5 +1,6 @@
 """A value with each episode's share of its error: enough for its interval, and for paired differences."""
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -17,10 +18,12 @@ class Scores:
     """Doubt about the fitted functions, as components that policies share. The squares sum to a variance."""
     doubt: tuple[float, float] = (0.0, 0.0)
     """How far below and above the value the truth may lie for reasons other than noise, such as unseen pairs."""
+    unshared: float = 0.0
+    """A further standard error that no other policy shares, such as that of a simulation."""
 
     @property
     def standard_error(self) -> float:
-        return float(np.sqrt(self.influence @ self.influence + self.fitting @ self.fitting))
+        return float(np.sqrt(self.influence @ self.influence + self.fitting @ self.fitting + self.unshared**2))
 
     def interval(self, level: float) -> tuple[float, float]:
         reach = self.standard_error * float(special.stdtrit(self._degrees_of_freedom(), (1 + level) / 2))
@@ -31,8 +34,10 @@ class Scores:
         own, others = (np.pad(part, (0, size - len(part))) for part in (self.fitting, other.fitting))
         influence, fitting = self.influence - other.influence, own - others
         is_same = self.value == other.value and self.doubt == other.doubt and not (influence.any() or fitting.any())
-        doubt = (0.0, 0.0) if is_same else (self.doubt[0] + other.doubt[1], self.doubt[1] + other.doubt[0])
-        return Scores(self.value - other.value, influence, fitting, doubt)
+        if is_same:
+            return Scores(0.0, influence)
+        doubt = (self.doubt[0] + other.doubt[1], self.doubt[1] + other.doubt[0])
+        return Scores(self.value - other.value, influence, fitting, doubt, math.hypot(self.unshared, other.unshared))
 
     def _degrees_of_freedom(self) -> float:
         """Satterthwaite's: few where a handful of units carry the variance, which is then itself uncertain."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from offeval.arrays import Encoded, Floats, Ints
+from offeval.arrays import Bools, Encoded, Floats, Ints
 from offeval.model.world import World
 from offeval.problem import Target
 
@@ -28,6 +28,13 @@ class Layer:
     """What one run's reward at this step adds to the value, up to a common factor."""
     going_on: Ints
     """The runs that make up the next layer."""
+
+    @property
+    def has_target(self) -> Bools:
+        """The runs whose future is known: they go on, or they are sure to end."""
+        is_known = self.end_chances > 0.99
+        is_known[self.going_on] = True
+        return is_known
 
 
 @dataclass(frozen=True, eq=False)

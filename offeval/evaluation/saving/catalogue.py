@@ -8,8 +8,10 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from offeval.data import summary
-from offeval.functions import embedding, kernel, linear, pair_functions, tabular
+from offeval.estimators import d3rlpy_fqe
+from offeval.functions import additive, embedding, kernel, linear, neural, pair_functions, tabular
 from offeval.inference import Difference, Estimate, Finding, Scores
+from offeval.model import network, values, world
 from offeval.policies import factored, from_torch, gaussian, lookup, mixture, outputs, policy, table_files, uniform
 from offeval.report import Run
 from offeval.spaces import RowIndex, Schema
@@ -42,6 +44,17 @@ CLASSES: dict[str, type] = {
     "user-features": linear.UserFeatures,
     "kernel-features": kernel.KernelFeatures,
     "embedding": embedding.Embedding,
+    "state-and-action-indicators": additive.StateAndActionIndicators,
+    "dense-network": network.Network,
+    "pair-inputs": world.PairInputs,
+    "dense-network-function": values.NetworkFunction,
+    "neural-features": neural.NeuralFeatures,
+    "neural-training": neural.Training,
+    "neural-network": neural.Network,
+    "neural-architecture": neural.Architecture,
+    "pixels": neural.Pixels,
+    "d3rlpy-critic": d3rlpy_fqe.Critic,
+    "d3rlpy-inputs": d3rlpy_fqe.Inputs,
     # Policies
     "table-policy": policy.TablePolicy,
     "headed-table-policy": table_files.HeadedTablePolicy,

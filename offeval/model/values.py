@@ -1,0 +1,123 @@
+"""A policy's value function, learned from its runs in the model and from logged rows. It is fitted on first use."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from offeval.arrays import Encoded, Floats
+from offeval.functions.pair_functions import PointwiseFunction
+from offeval.model.network import Network
+from offeval.model.rollouts import Layer
+from offeval.model.world import PairInputs
+from offeval.problem import Target
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+WIDTHS = (64,) * 4
+STEPS = 1200
+STEPS_PER_BACKUP = 40
+BATCH = 512
+RATE = 0.015
+TRACE_DECAY = 0.9
+LOGGED_ROWS = 16_384
+LOGGED_SHARE = 0.25
+
+
+@dataclass(frozen=True, eq=False)
+class NetworkFunction(PointwiseFunction):
+    inputs: PairInputs
+    network: Network
+    level: float
+    spread: float
+
+    def values(self, states: Encoded, actions: Encoded) -> Floats:
+        return self.level + self.spread * self.network(self.inputs(states, actions)).astype(np.float64)
+
+
+@dataclass(frozen=True, eq=False)
+class LazyValues(PointwiseFunction):
+    """Holds all that the fit needs of the policy, so that it does not matter if the policy changes in the meantime."""
+
+    inputs: PairInputs
+    trace: list[Layer]
+    logged_pairs: Floats
+    logged_next: Floats
+    logged_rewards: Floats
+    logged_discounts: Floats
+    gamma: float
+    bounds: tuple[float, float]
+    seed: int
+
+    @staticmethod
+    def of(target: Target, inputs: PairInputs, trace: list[Layer], bounds: tuple[float, float]) -> "LazyValues":
+        problem, rng = target.problem, target.problem.rng("values")
+        places = rng.choice(len(problem.rows), LOGGED_ROWS, p=problem.rows.weights)
+        rows, following = problem.rows[places], target.next_actions[places].draw(rng)
+        logged, logged_next = inputs(rows.states, rows.actions), inputs(rows.next_states, following)
+        discounts = problem.discounts[places]
+        return LazyValues(
+            inputs, trace, logged, logged_next, rows.rewards, discounts, problem.gamma, bounds, problem.seed
+        )
+
+    def values(self, states: Encoded, actions: Encoded) -> Floats:
+        return self.resolved().values(states, actions)
+
+    def resolved(self) -> NetworkFunction:
+        return self._fitted
+
+    @cached_property
+    def _fitted(self) -> NetworkFunction:
+        import torch
+
+        rng = np.random.default_rng(self.seed)
+        traced = np.concatenate([self.inputs(layer.states, layer.actions) for layer in self.trace])
+        first = self._trace_returns(np.full(len(traced), self._mean_return()), decay=1.0)
+        level, spread = float(first.mean()), float(first.std()) + 1e-2 * abs(float(first.mean())) + 1e-12
+        # Early steps matter most, but q must also be right along the whole of a run.
+        chances = np.concatenate([layer.weight**0.5 * layer.has_target for layer in self.trace])
+        chances = np.r_[(1 - LOGGED_SHARE) * chances / chances.sum(), np.full(LOGGED_ROWS, LOGGED_SHARE / LOGGED_ROWS)]
+        targets = torch.from_numpy((np.r_[(first - level) / spread, np.zeros(LOGGED_ROWS)]).astype(np.float32))
+
+        def loss(outputs: "Tensor", rows: "Tensor") -> "Tensor":
+            return (outputs[:, 0] - targets[rows]).square().mean()
+
+        start, batches = (
+            Network.random([traced.shape[1], *WIDTHS, 1], rng),
+            rng.choice(len(chances), (STEPS, BATCH), p=chances),
+        )
+        for step, network in enumerate(
+            start.training(np.vstack([traced, self.logged_pairs]), batches, loss, RATE), start=1
+        ):
+            if step % STEPS_PER_BACKUP == 0 and step < STEPS:
+                on_trace, following = (
+                    (level + spread * network(part)[:, 0]).clip(*self.bounds) for part in (traced, self.logged_next)
+                )
+                backups = self.logged_rewards + self.logged_discounts * following
+                targets[:] = torch.from_numpy(
+                    (np.r_[self._trace_returns(on_trace, TRACE_DECAY), backups] - level) / spread
+                )
+        return NetworkFunction(self.inputs, network, level, spread)
+
+    def _mean_return(self) -> float:
+        rewards, chances = (
+            np.concatenate(part)
+            for part in zip(*((layer.rewards, layer.end_chances) for layer in self.trace), strict=True)
+        )
+        return float(np.clip(rewards.mean() / (1 - self.gamma * (1 - chances.mean()) + 1e-9), *self.bounds))
+
+    def _trace_returns(self, values: Floats, decay: float) -> Floats:
+        """λ-returns along the trace. A run that stopped without ending keeps its present value."""
+        by_layer = np.split(values, np.cumsum([len(layer.states) for layer in self.trace])[:-1])
+        returns, following = [], np.zeros(0)
+        for layer, present in zip(self.trace[::-1], by_layer[::-1], strict=True):
+            backed_up = np.where(layer.has_target, layer.rewards, present)
+            if len(following):
+                backed_up[layer.going_on] += self.gamma * (1 - layer.end_chances[layer.going_on]) * following
+            else:
+                backed_up[layer.going_on] = present[layer.going_on]
+            returns.append(backed_up)
+            following = decay * backed_up + (1 - decay) * present
+        return np.concatenate(returns[::-1])
