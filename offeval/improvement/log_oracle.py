@@ -9,13 +9,14 @@ import numpy as np
 from offeval.arrays import Batch, Floats
 from offeval.data import Dataset
 from offeval.errors import SettingError
-from offeval.estimators import Estimator, Fit, MinimaxQ, MinimaxW
+from offeval.estimators import Estimator, Fit, MinimaxW
 from offeval.estimators.measures import MeasureLike
-from offeval.estimators.minimax import Minimax
+from offeval.estimators.minimax_base import Minimax
 from offeval.estimators.returns import bellman_errors
 from offeval.evaluation.evaluate import _check_level, _checked
 from offeval.functions import FittedFunction, Kernel, PairFunction
 from offeval.improvement.oracle import Oracle, difference, on_arrays
+from offeval.improvement.smoothed import SmoothedQ
 from offeval.improvement.support import Support
 from offeval.improvement.table import CautiousTable, suits_a_table
 from offeval.inference import Difference, Scores
@@ -64,7 +65,7 @@ def first_target(
 
 def quick_estimator(problem: Problem, measure: MeasureLike | None = None) -> Estimator:
     """One closed-form solve for each policy. A table leaves a measure nothing to choose."""
-    return CautiousTable() if suits_a_table(problem) else MinimaxQ(Kernel(), measure=measure)
+    return CautiousTable() if suits_a_table(problem) else SmoothedQ(Kernel(), measure=measure)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
