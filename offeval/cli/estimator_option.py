@@ -3,19 +3,31 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from offeval.errors import SettingError
-from offeval.estimators import D3rlpyFQE, Default, DoublyRobust, Estimator, ImportanceSampling, MinimaxQ, MinimaxW
+from offeval.estimators import (
+    FQE,
+    D3rlpyFQE,
+    Default,
+    DoublyRobust,
+    Estimator,
+    ImportanceSampling,
+    MinimaxQ,
+    MinimaxW,
+    Model,
+)
 from offeval.estimators.default import default_class
-from offeval.functions import FunctionClass, Kernel, Tabular
+from offeval.functions import FunctionClass, Kernel, Neural, Tabular
 from offeval.problem import Problem
 
-CLASSES: dict[str, Callable[[], FunctionClass]] = {"tabular": Tabular, "kernel": Kernel}
+CLASSES: dict[str, Callable[[], FunctionClass]] = {"tabular": Tabular, "kernel": Kernel, "neural": Neural}
 OVER_A_CLASS: dict[str, Callable[[FunctionClass], Estimator]] = {
     "minimax-q": MinimaxQ,
     "minimax-w": MinimaxW,
     "doubly-robust": lambda functions: DoublyRobust(MinimaxQ(functions), MinimaxW(functions)),
+    "fqe": FQE,
 }
 COMPLETE: dict[str, Callable[[], Estimator]] = {
     "default": Default,
+    "model": Model,
     "is": ImportanceSampling,
     "is:per-decision": ImportanceSampling,
     "is:ordinary": lambda: ImportanceSampling(per_decision=False, self_normalised=False),

@@ -27,6 +27,16 @@ service = oe.Policy.from_function(lambda wear: np.where(wear >= 2, "service", "r
 chatty = oe.Policy.from_function(_chatty)
 broken = oe.Policy.from_function(_broken)
 unseen = oe.Policy.from_function(lambda wear: np.full(len(wear), "sell"))
+
+import gymnasium
+
+class Broken(gymnasium.Env):
+    observation_space = action_space = gymnasium.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        return 1 / 0
+
+gymnasium.registry["Broken-v0"] = gymnasium.envs.registration.EnvSpec("Broken-v0", Broken)
 """
 EVALUATE = "evaluate log.csv --gamma 0.95 --estimator minimax-q:tabular"
 
@@ -80,6 +90,7 @@ def test_every_estimator_name_builds_its_own_estimator():
     built = estimator_option.named_estimators(estimator_option.NAMES, problem)
     assert built["minimax-w:kernel"].name == "MinimaxW(Kernel)"
     assert built["minimax-q"].name == "MinimaxQ(Tabular)"
+    assert built["fqe:neural"].name == "FQE(Neural)"
     assert not built["is:ordinary"].per_decision
 
 
@@ -109,6 +120,8 @@ def test_a_saved_result_gives_the_same_table_and_report(run, tmp_path):
         (f"{EVALUATE} --policy uniform --report {'long' * 100}", 6, "too long"),
         ("report log.csv", 3, "not a saved offeval result"),
         ("collect NoSuchEnv-v0 -o new.csv", 2, "could not be made"),
+        ("collect CartPole-v1 -o new.csv --policy columns:p_*", 2, "cannot act in an env"),
+        ("collect mine:Broken-v0 -o new.csv", 4, "The env raised ZeroDivisionError"),
         ("collect CartPole-v1 -o new.xlsx", 2, "must end in"),
         ("collect CartPole-v1 -o log.csv", 2, "exists already"),
     ],
