@@ -10,19 +10,9 @@ import numpy as np
 import offeval as oe
 from benchmarks.task_folder import find_tasks, read_task
 from benchmarks.tasks import TASKS
-from offeval.estimators import Default, Estimator
+from offeval.cli.estimator_option import CHOICES, NAMES, named_estimators
 from offeval.evaluation.scoring import Score, Task, score_estimator
-
-ESTIMATORS: dict[str, Callable[[], Estimator]] = {
-    "default": Default,
-    "minimax-kernel": lambda: oe.MinimaxQ(oe.Kernel()),
-    "minimax-neural": lambda: oe.MinimaxQ(oe.Neural()),
-    "fqe-kernel": lambda: oe.FQE(oe.Kernel()),
-    "fqe-neural": lambda: oe.FQE(oe.Neural()),
-    "importance": lambda: oe.ImportanceSampling(),
-    "importance-dr": lambda: oe.ImportanceSampling(q=Default()),
-    "d3rlpy-fqe": lambda: oe.estimators.D3rlpyFQE(),
-}
+from offeval.problem import Problem
 
 
 def tasks_named(names: list[str]) -> dict[str, Callable[[int], Task]]:
@@ -40,6 +30,11 @@ def tasks_named(names: list[str]) -> dict[str, Callable[[int], Task]]:
     return tasks
 
 
+def measure(task: Task, label: str, seed: int, options: argparse.Namespace) -> Score:
+    estimator = named_estimators([label], Problem(task.data, task.gamma))[label]
+    return score_estimator(task, estimator, top=options.top, seed=seed, effort=options.effort)
+
+
 def print_row(*cells: str | float) -> None:
     print("|", " | ".join(cell if isinstance(cell, str) else f"{cell:.3f}" for cell in cells), "|", flush=True)
 
@@ -47,7 +42,7 @@ def print_row(*cells: str | float) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tasks", nargs="*", default=list(TASKS), help=f"folders of tasks, or of {', '.join(TASKS)}")
-    parser.add_argument("--estimator", action="append", choices=ESTIMATORS, help="may be given several times")
+    parser.add_argument("--estimator", action="append", choices=NAMES, metavar="NAME", help=f"{CHOICES}; may repeat")
     parser.add_argument("--seeds", type=int, default=1, help="each figure is the mean over this many seeds")
     parser.add_argument("--top", type=int, default=1, help="the k of regret@k")
     parser.add_argument("--effort", default="default", choices=["quick", "default", "thorough"])
@@ -59,13 +54,10 @@ def main() -> None:
     print_row(*columns)
     print_row(*["---"] * len(columns))
     for label in options.estimator or ["default"]:
-        estimator, rows = ESTIMATORS[label](), []
+        rows = []
         for name, build in tasks.items():
             try:
-                scores = [
-                    score_estimator(build(seed), estimator, top=options.top, seed=seed, effort=options.effort)
-                    for seed in range(options.seeds)
-                ]
+                scores = [measure(build(seed), label, seed, options) for seed in range(options.seeds)]
             except oe.OffevalError as error:
                 print_row(label, name, f"no answer: {error}")
                 continue

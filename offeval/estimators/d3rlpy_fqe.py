@@ -173,7 +173,7 @@ def _backups_needed(problem: Problem) -> int:
     """At γ = 1, as many as the longest episode has steps, or as the log's rate of endings calls for."""
     if problem.gamma < 1:
         return math.ceil(math.log(LEFT_UNCOUNTED, problem.gamma)) if problem.gamma else 1
-    ending = problem.rows.weights @ problem.rows.terminated
+    ending = float(problem.rows.weights @ problem.rows.terminated)
     return max(int(problem.row_steps.max()) + 1, math.ceil(-math.log(LEFT_UNCOUNTED) / max(ending, 1e-9)))
 
 

@@ -1,6 +1,7 @@
 """Importance sampling: logged returns, reweighted by how much more likely the target makes them."""
 
 from dataclasses import asdict, dataclass, replace
+from typing import Literal
 
 import numpy as np
 
@@ -9,18 +10,18 @@ from offeval.errors import SettingError, SolveError
 from offeval.estimators import importance_checks as checks
 from offeval.estimators.behaviour import BehaviorSource, behavior_log_probs, target_log_probs
 from offeval.estimators.bounds import plausible_values
-from offeval.estimators.default import Default
-from offeval.estimators.doubly_robust import _fit, _function
+from offeval.estimators.default import default_class
+from offeval.estimators.doubly_robust import _function
 from offeval.estimators.estimator import Estimator, Fit
 from offeval.estimators.importance_episodes import WholeEpisodes
 from offeval.estimators.importance_weights import Weights
-from offeval.estimators.priors import Prior
+from offeval.estimators.minimax import MinimaxQ
+from offeval.estimators.priors import Prior, average_level
 from offeval.estimators.returns import by_step
 from offeval.inference import Scores
 from offeval.policies import WeightedActions
-from offeval.problem import Target
+from offeval.problem import Problem, Target
 
-DEFAULT_TAIL = Default()
 NEGLIGIBLE_TAIL = 1e-4
 """A smaller tail is not worth a fit. It widens the interval instead."""
 LARGEST_LOG_WEIGHT = 200
@@ -38,12 +39,14 @@ class ImportanceSampling(Estimator):
     """"logged", "estimated", or the policy that made the log."""
     q: Estimator | Prior | None = None
     """An estimator or a fixed function. With it the estimate is step-wise doubly robust, and q values the tail."""
-    tail: Estimator | Prior | None = DEFAULT_TAIL
-    """Values what follows the cut of an episode. With None that counts as 0, and is flagged where it matters."""
+    tail: Literal["fitted"] | Estimator | Prior | None = "fitted"
+    """The q that values what follows the cut of an episode: by default a minimax solve. None counts it as 0."""
 
     def __post_init__(self) -> None:
         if isinstance(self.behavior, str) and self.behavior not in ("logged", "estimated"):
             raise SettingError(f'behavior must be "logged", "estimated" or a policy, not {self.behavior!r}.')
+        if isinstance(self.tail, str) and self.tail != "fitted":
+            raise SettingError(f'tail must be "fitted", an estimator, a q function or None, not {self.tail!r}.')
 
     @property
     def name(self) -> str:
@@ -75,7 +78,7 @@ class ImportanceSampling(Estimator):
             return at_starts + weights.returns(discounts * known * at_rows)
 
         tail_share = min(1.0, float(episodes.shares @ returns(tail.at_starts, problem.gamma * tail.after_rows)))
-        source = self.q if self.q is not None or tail_share < NEGLIGIBLE_TAIL else self.tail
+        source = self.q if self.q is not None or tail_share < NEGLIGIBLE_TAIL else self._tail_source(problem)
         scores = episodes.scores(problem, returns(*self._terms(target, episodes, tail, source)))
         health = checks.Health.of(weights, problem.gamma)
         unknown = health.thin_share + episodes.unmatched + tail_share * (source is None)
@@ -85,7 +88,7 @@ class ImportanceSampling(Estimator):
             checks.note_unused(len(problem.episode_folds) - len(episodes.index)),
         ]
         if isinstance(source, Estimator):
-            borrowed = _fit(source, target)
+            borrowed = source.fit_once(target)
             scores = _with_share_of_error(scores, borrowed.scores, tail_share)
             findings += [
                 found for found in borrowed.findings if found.blocks_trust and tail_share >= checks.NOTABLE_TAIL
@@ -96,6 +99,11 @@ class ImportanceSampling(Estimator):
             findings=(*filter(None, findings), *behavior_notes, *own_notes),
             diagnostics=asdict(health) | {"tail_share": tail_share},
         )
+
+    def _tail_source(self, problem: Problem) -> Estimator | Prior | None:
+        if not isinstance(self.tail, str):
+            return self.tail
+        return problem.shared("tail", lambda: MinimaxQ(default_class(problem), prior=average_level(problem)))
 
     def _weights(self, log_ratios: Floats, episodes: WholeEpisodes) -> Weights:
         weights = Weights.of(log_ratios, episodes.index, episodes.shares, self.per_decision, self.self_normalised)
@@ -171,7 +179,8 @@ class Values:
 def _with_share_of_error(scores: Scores, borrowed: Scores, share: float) -> Scores:
     """The tail's estimator is taken to err where episodes are cut as it does where they start."""
     doubt = (share * borrowed.doubt[0], share * borrowed.doubt[1])
-    return Scores(scores.value, scores.influence + share * borrowed.influence, share * borrowed.fitting, doubt)
+    influence = scores.influence + share * borrowed.influence
+    return Scores(scores.value, influence, share * borrowed.fitting, doubt, share * borrowed.unshared)
 
 
 def _widened(target: Target, scores: Scores, unknown: float) -> Scores:

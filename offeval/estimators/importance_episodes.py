@@ -8,6 +8,7 @@ from offeval.arrays import Bools, Floats, Ints
 from offeval.data.rows import EpisodeIndex, Transitions
 from offeval.errors import SettingError
 from offeval.estimators.behaviour import NEED_NO_PROBABILITIES
+from offeval.estimators.moments import sums_by
 from offeval.estimators.returns import influence_of
 from offeval.inference import Scores
 from offeval.inference.scores import centred
@@ -73,7 +74,7 @@ class WholeEpisodes:
         at_starts = np.where(self.start_groups >= 0, means[self.start_groups], value)
         influence = influence_of(problem, at_starts, np.zeros(len(problem.rows)))
         within_groups = self.shares * (returns - means[self.groups])
-        influence[:episodes] += centred(np.bincount(self.first_rows.episodes, within_groups, episodes))
+        influence[:episodes] += centred(sums_by(self.first_rows.episodes, within_groups, episodes))
         return Scores(value, influence)
 
 

@@ -62,7 +62,7 @@ def select_q(
     values, following = np.stack([_on_rows(name, q, training, held_out) for name, q in candidates.items()], axis=1)
     rows = held_out.problem.rows
     losses = LOSSES[method](values, following, rows.rewards, rows.weights)
-    second = np.zeros(len(losses))
+    second: Floats = np.zeros(len(losses))
     if method == "pairwise" and (losses == losses.min()).sum() > 1:
         second = selection_losses.bvft(values, following, rows.rewards, rows.weights)
     names = list(candidates)

@@ -18,10 +18,11 @@ from offeval_envs import RandomMDP
 
 STATES, ACTIONS = 4, 2
 ONE_HOT = oe.Linear(lambda observations, actions: np.eye(STATES * ACTIONS)[observations * ACTIONS + actions])
-CLASSES = [oe.Tabular(), ONE_HOT, oe.Kernel()]
+CLASSES = [oe.Tabular(), ONE_HOT, oe.Kernel(), oe.Neural()]
 ESTIMATORS = [
     estimators.Default(),
-    *(kind(each) for kind in (oe.MinimaxQ, oe.MinimaxW) for each in CLASSES),
+    estimators.Model(),
+    *(kind(each) for kind in (oe.MinimaxQ, oe.MinimaxW, oe.FQE) for each in CLASSES),
     oe.DoublyRobust(q=oe.MinimaxQ(oe.Kernel()), w=oe.MinimaxW(oe.Tabular())),
     oe.ImportanceSampling(),
     oe.ImportanceSampling(per_decision=False, self_normalised=False),
@@ -94,9 +95,11 @@ def test_policies_that_end_at_different_times_differ(estimator, gamma, values):
 
 
 def test_a_rare_large_reward_is_valued_at_its_mean(estimator):
-    episodes = [([0, 0], [action], [paid], True) for action in (0, 1) for paid in [100] + 9 * [0]]
-    estimate = oe.evaluate(log_of(episodes, copies=50), always(1), gamma=0.9, estimator=estimator)
-    assert estimate.value == pytest.approx(10, rel=0.01)
+    episodes = [
+        ([0, 1, 1], taken, [0, paid], True) for taken in itertools.product([0, 1], repeat=2) for paid in [100] + 9 * [0]
+    ]
+    estimate = oe.evaluate(log_of(episodes, copies=25), always(1), gamma=0.9, estimator=estimator)
+    assert estimate.value == pytest.approx(9, rel=0.01)
 
 
 def test_a_noisy_log_gives_a_trusted_narrow_interval_near_the_truth(estimator):
@@ -136,10 +139,23 @@ def test_fitting_is_repeatable_and_changes_nothing_outside_its_result(estimator)
 
 
 def test_an_action_that_was_never_logged_is_not_trusted(estimator):
-    data = log_of([([0, 0], [0], [-1], True)], copies=100)
+    data = log_of([([0, 1, 1], [0, 0], [-1, -1], True)], copies=200)
     estimate = oe.evaluate(data, always(1), gamma=0.9, estimator=estimator)
     assert not estimate.trusted
     assert estimate.diagnostics["unsupported_share"] == pytest.approx(1)
+
+
+SMOOTH = [name for name in BY_NAME if name == "Default" or name.endswith(("(Kernel)", "(Neural)"))]
+
+
+@pytest.mark.parametrize("estimator", SMOOTH, indirect=True)
+def test_a_deterministic_continuous_action_is_valued_from_its_neighbours(estimator):
+    actions = np.linspace(0, 1, 500)[:, None]
+    data = oe.Dataset.from_arrays(
+        observations=np.zeros(500, int), actions=actions, rewards=actions[:, 0], terminated=np.ones(500, bool)
+    )
+    policy = oe.Policy.from_function(lambda observations: np.full((len(observations), 1), 0.3))
+    assert oe.evaluate(data, policy, gamma=0.9, estimator=estimator).value == pytest.approx(0.3, rel=0.01)
 
 
 def test_every_public_estimator_and_class_is_in_this_suite():

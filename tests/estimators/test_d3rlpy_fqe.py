@@ -68,6 +68,12 @@ def test_the_seed_decides_and_global_random_state_is_left_as_found():
     assert states() == before
 
 
+def test_a_saved_result_keeps_its_q(tmp_path):
+    estimate = oe.evaluate(one_step([0, 1], [0, 1], [0, 1]), oe.Policy.uniform(), gamma=0, estimator=D3rlpyFQE(3))
+    estimate.save(tmp_path / "result.npz")
+    assert oe.load_result(tmp_path / "result.npz").q([0, 1], [1, 0]).tolist() == estimate.q([0, 1], [1, 0]).tolist()
+
+
 def test_settings_that_cannot_work_are_refused():
     with pytest.raises(SettingError, match="no horizon"):
         oe.evaluate(one_step([0], [0], [1]), oe.Policy.uniform(), gamma=0.9, horizon=2, estimator=QUICK)
