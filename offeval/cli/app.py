@@ -11,6 +11,7 @@ from offeval.cli.collect import collect
 from offeval.cli.demo import demo
 from offeval.cli.evaluate import evaluate
 from offeval.cli.failures import reporting_failures
+from offeval.cli.improve import improve
 from offeval.cli.inspect import inspect
 from offeval.cli.report import report
 from offeval.report.records import version
@@ -25,6 +26,7 @@ app.command(short_help="Try it on a problem with known answers.")(demo)
 app.command(short_help="Show how a log was read.")(inspect)
 app.command()(collect)
 app.command()(evaluate)
+app.command()(improve)
 app.command()(report)
 
 

@@ -16,17 +16,19 @@ from typing import Any
 
 from offeval.data import Dataset
 from offeval.errors import OffevalError, PolicyError, SettingError
+from offeval.improvement.improve import saved_policy
 from offeval.policies import Policy, as_policy
 from offeval.policies.files import READERS
 
 POLICY_HELP = (
     "A target: module:name, file.py:name, a model file (.d3, .zip, .pt, .joblib), a table (.csv, .npy), "
-    "columns:PATTERN or uniform. Put label= before it to name it, and options such as ,greedy ,random or "
-    ",epsilon=0.1 after it. Repeat it to compare policies."
+    "what improve saved (.offeval), columns:PATTERN or uniform. Put label= before it to name it, and options such as "
+    ",greedy ,random or ,epsilon=0.1 after it. Repeat it to compare policies."
 )
 TRUST_CODE_HELP = "Allow policy files that can only be read by running their code: pickles and torch programs."
 
 COLUMNS = "columns:"
+SAVED_SUFFIX = ".offeval"
 FLAGS = {
     "greedy": ("greedy", True),
     "random": ("greedy", False),
@@ -50,7 +52,7 @@ VALUES: dict[str, Callable[[str], Any]] = {
 
 def columns_needed(specs: Sequence[str]) -> list[str]:
     """The names and patterns of the log's columns that these policies read: what `load` must keep."""
-    return list(dict.fromkeys(column for text in specs for column in _Spec.parse(text).columns))
+    return list(dict.fromkeys(column for spec in map(_Spec.parse, specs) for column in (spec.start or spec).columns))
 
 
 def load_policies(specs: Sequence[str], data: Dataset, trust_code: bool = False) -> dict[str, Policy]:
@@ -71,11 +73,14 @@ class _Spec:
     label: str
     source: str
     options: dict[str, Any]
+    start: "_Spec | None"
+    """The policy that a saved improvement began from. All that follows ,start= describes it."""
 
     @staticmethod
     def parse(text: str) -> "_Spec":
         """Options are taken off the end, so that a path or a list of columns may hold commas."""
-        parts, options = text.split(","), dict[str, Any]()
+        own, has_start, start = text.partition(",start=")
+        parts, options = own.split(","), dict[str, Any]()
         while len(parts) > 1 and (option := _option(parts[-1], text)):
             if option[0] in options:
                 raise SettingError(f"--policy {text}: it settles {option[0]} twice.")
@@ -85,7 +90,7 @@ class _Spec:
         label, _, rest = source.partition("=")
         if not rest or re.search("[,:]", label) or _is_file(source):  # a folder may be called lr=0.1
             label, rest = "", source
-        return _Spec(text, label.strip(), rest.strip(), options)
+        return _Spec(text, label.strip(), rest.strip(), options, _Spec.parse(start) if has_start else None)
 
     @property
     def columns(self) -> list[str]:
@@ -100,7 +105,7 @@ class _Spec:
     @property
     def _is_model_file(self) -> bool:
         is_attribute = ":" in Path(self.source).name and not _is_file(self.source)
-        return Path(self.source).suffix.lower() in READERS and not is_attribute
+        return Path(self.source).suffix.lower() in (*READERS, SAVED_SUFFIX) and not is_attribute
 
     def load(self, data: Dataset, trust_code: bool) -> Policy:
         options = dict(self.options)
@@ -109,6 +114,10 @@ class _Spec:
             if any(lookup.values()) and not self.columns:
                 raise SettingError("average and nearest apply only to columns:PATTERN.")
             model = Policy.from_columns(data, self.columns, **lookup) if self.columns else self._model()
+            if isinstance(model, Path) and model.suffix.lower() == SAVED_SUFFIX:
+                model = saved_policy(model, self.start and self.start.load(data, trust_code))
+            elif self.start:
+                raise SettingError(f"start applies only to a {SAVED_SUFFIX} file.")
             return as_policy(model, trust_code=trust_code, **options)
         except (PolicyError, SettingError) as error:
             kind = SettingError if isinstance(error, SettingError) else PolicyError

@@ -4,15 +4,17 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from offeval.data import Dataset
-from offeval.errors import SettingError
+from offeval.errors import PolicyError, SettingError
 from offeval.estimators import Estimator
 from offeval.estimators.checks import notes_on_log
 from offeval.evaluation.files import PathLike
 from offeval.evaluation.progress import Progress, showing_progress
-from offeval.evaluation.saving import save_result, saveable
+from offeval.evaluation.saving import load_result, save_result, saveable
+from offeval.evaluation.saving.users_code import MissingPolicy
 from offeval.improvement.cpi import Step, StepSize, check_steps, policy_iteration
 from offeval.improvement.holdout import measured_gain, split
 from offeval.improvement.log_oracle import LogOracle, first_target, quick_estimator
+from offeval.improvement.policy import ImprovedPolicy
 from offeval.improvement.table import CautiousTable, is_noiseless
 from offeval.inference import Difference, Finding
 from offeval.policies import Policy
@@ -96,6 +98,18 @@ def improve(
     low, high = gain.interval
     message = f"The steps' gain was not borne out: it measured {gain.value:.4g}, within [{low:.4g}, {high:.4g}]."
     return _noting(tried, Finding("not-confirmed", message, MORE_DATA))
+
+
+def saved_policy(path: PathLike, start: Policy | None = None) -> Policy:
+    """The policy of a saved `Improvement`. Without `start`, it serves only as far as it needs no code."""
+    result = load_result(path) if start is None else load_result(path, policy=start)
+    if not isinstance(result, Improvement):
+        raise PolicyError(f"{path} holds an evaluation, not a policy. Save one with improve.")
+    policy = result.policy
+    leans_on = policy.start if isinstance(policy, ImprovedPolicy) and 1 not in policy.shares else policy
+    if isinstance(leans_on, MissingPolicy):
+        raise PolicyError("It rests on its starting policy, and a saved file holds no code. Add ,start=SOURCE.")
+    return policy
 
 
 def _plain_gain(new: LogOracle, old: LogOracle) -> tuple[Difference, tuple[Finding, ...]]:

@@ -45,7 +45,7 @@ def online_cpi(
     rounds: int,
     episodes: int,
     exploration: float = 0.2,
-    step: StepSize = 0.5,
+    step: StepSize = "search",
     oracle: Callable[[Dataset, Dataset, Policy, float], Oracle] = pooled_oracle,
     max_steps: int | None = None,
     obey_masks: bool = False,
