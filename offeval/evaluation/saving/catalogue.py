@@ -78,7 +78,7 @@ USERS_POLICIES = (
 )
 """These wrap a user's function or model. They are left out of the file, and loading takes them again."""
 
-ROLES = {linear.UserFeatures: "features", pair_functions.UserFunction: "prior"}
+ROLES: dict[type, str] = {linear.UserFeatures: "features", pair_functions.UserFunction: "prior"}
 """The argument of `load_result` that takes a class's callable again. By default it is the field's name."""
 
 

@@ -70,7 +70,7 @@ class Encoder:
             return {"users policy": [self._omit(value, POLICY, str(key), type(value).__name__), *schemas]}
         if type(value) in self._stored_names:
             fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value) if field.init}
-            encoded = {field: self.encode(part, ROLES.get(type(value), field), key) for field, part in fields.items()}
+            encoded = {field: self.encode(part, ROLES.get(type(value)) or field, key) for field, part in fields.items()}
             return {"record": [self._stored_names[type(value)], encoded]}
         is_code = callable(value) or isinstance(value, FeatureMap | PairFunction)
         if isinstance(value, Missing) or (is_code and users_code.is_foreign(value)):
