@@ -72,15 +72,14 @@ class ImportanceSampling(Estimator):
         # A step at which no episode has any weight left is as good as a cut.
         known = episodes.known * (weights.is_alive[weights.steps] if self.self_normalised else 1)
         tail = Tail.of(episodes, known)
-        discounts = problem.gamma**weights.steps
-
-        def returns(at_starts: Floats, at_rows: Floats) -> Floats:
-            return at_starts + weights.returns(discounts * known * at_rows)
-
-        tail_share = min(1.0, float(episodes.shares @ returns(tail.at_starts, problem.gamma * tail.after_rows)))
+        counts = known * problem.gamma**weights.steps
+        tail_shares = tail.at_starts + weights.returns(counts * problem.gamma * tail.after_rows)
+        tail_share = min(1.0, float(episodes.shares @ tail_shares))
         source = self.q if self.q is not None or tail_share < NEGLIGIBLE_TAIL else self._tail_source(problem)
-        scores = episodes.scores(problem, returns(*self._terms(target, episodes, tail, source)))
+        at_starts, at_rows = self._terms(target, episodes, tail, source)
         health = checks.Health.of(weights, problem.gamma)
+        scores = episodes.scores(problem, at_starts + weights.returns(counts * at_rows))
+        scores = _more_doubtful(scores, weights.missing_range(counts * at_rows, health.mean_weight))
         unknown = health.thin_share + episodes.unmatched + tail_share * (source is None)
         findings = [
             health.check(),
@@ -178,15 +177,19 @@ class Values:
 
 def _with_share_of_error(scores: Scores, borrowed: Scores, share: float) -> Scores:
     """The tail's estimator is taken to err where episodes are cut as it does where they start."""
-    doubt = (share * borrowed.doubt[0], share * borrowed.doubt[1])
     influence = scores.influence + share * borrowed.influence
-    return Scores(scores.value, influence, share * borrowed.fitting, doubt, share * borrowed.unshared)
+    shared = replace(scores, influence=influence, fitting=share * borrowed.fitting, unshared=share * borrowed.unshared)
+    return _more_doubtful(shared, share * np.array(borrowed.doubt))
 
 
 def _widened(target: Target, scores: Scores, unknown: float) -> Scores:
     """Of what the weights cannot vouch for, the truth may hold anything that the rewards allow."""
     low, high = plausible_values(target.problem)
-    below, above = np.clip([scores.value - low, high - scores.value], 0, unknown * (high - low)).tolist()
+    return _more_doubtful(scores, np.clip([scores.value - low, high - scores.value], 0, unknown * (high - low)))
+
+
+def _more_doubtful(scores: Scores, below_and_above: Floats) -> Scores:
+    below, above = below_and_above.tolist()
     return replace(scores, doubt=(scores.doubt[0] + below, scores.doubt[1] + above))
 
 

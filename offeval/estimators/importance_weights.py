@@ -83,6 +83,16 @@ class Weights:
         while_running = np.add.reduceat(weighted - self.of_rows * means[self.steps], first_rows)
         return means.sum() + while_running - self._once_over(means.clip(0)) + self._once_over((-means).clip(0))
 
+    def missing_range(self, terms: Floats, mean_weight: float) -> Floats:
+        """How far below and above its estimate the sum of the terms may lie, given that the weights fall short of 1.
+
+        They do so when the log lacks the rare episodes that would weigh most, and then its spread is too small as well.
+        Such an episode may pay what any logged one does.
+        """
+        totals = np.add.reduceat(terms, self.index.first_rows)
+        counted_as = self.shares @ np.add.reduceat(self.of_rows * terms, self.index.first_rows) * self.is_normalised
+        return max(0, 1 - mean_weight) * np.clip([counted_as - totals.min(), totals.max() - counted_as], 0, None)
+
     @cached_property
     def _log_masses(self) -> Floats:
         return self.logs + np.log(self.shares).repeat(self.index.lengths)

@@ -1,5 +1,7 @@
 import itertools
+from dataclasses import replace
 
+import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
@@ -86,6 +88,21 @@ def test_intervals_cover_the_truth_and_are_no_wider_than_the_errors(options):
     assert abs(standard.mean()) < 0.45
     assert 0.75 < standard.std() < 1.3
     assert all(estimate.trusted for estimate in estimates)
+
+
+def test_intervals_allow_for_heavy_episodes_that_the_log_lacks():
+    """The lake pays at the end of a long walk, which the behaviour seldom finishes."""
+    lake = oe.MDP.from_env(gymnasium.make("FrozenLake-v1"))
+    target, behavior = ((1 - share) * lake.optimal_policy(0.99) + share / 4 for share in (0.2, 0.5))
+    logs = [lake.sample_log(behavior, episodes=1000, max_steps=300, seed=seed) for seed in range(50)]
+    scores = [oe.evaluate(log, oe.Policy.from_table(target), gamma=0.99, estimator=IS()).scores for log in logs]
+
+    def coverage(all_scores):
+        lows, highs = np.transpose([each.interval(0.95) for each in all_scores]) - lake.value(target, 0.99)
+        return np.mean((lows <= 0) & (highs >= 0))
+
+    assert coverage(scores) >= 0.9
+    assert coverage(replace(each, doubt=(0, 0)) for each in scores) < 0.85
 
 
 def test_an_exact_q_leaves_no_error_where_transitions_are_certain():
