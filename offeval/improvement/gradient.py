@@ -4,14 +4,13 @@ import copy
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
-
-from offeval.arrays import Floats, slices
+from offeval.arrays import Bools, Encoded, slices
 from offeval.errors import PolicyError
 from offeval.improvement.log_oracle import LogOracle
 from offeval.policies import Policy, as_policy
 from offeval.policies.from_torch import _Network
 from offeval.policies.networks import ROW_CELLS
+from offeval.spaces import Schema
 from offeval.truth.checks import check_count
 
 
@@ -31,36 +30,40 @@ def policy_gradient(oracle: LogOracle, module: Any, optimizer: Any, *, iteration
 
 
 def add_gradient(oracle: LogOracle, module: Any) -> None:
-    """Add the gradient of minus the value to the module's `grad`s: −E ŵ Â ∇ log π / (1 − γ), at the oracle's policy."""
+    """Add the gradient of minus the value, at the oracle's policy, to the module's `grad`s.
+
+    That is −E ŵ E_π Â ∇ log π / (1 − γ). ŵ weights the logged states, and the policy supplies the actions: at a logged
+    action that the policy seldom takes, a huge ∇ log π would multiply the error of ŵ.
+    """
+    problem, rows, q = oracle.target.problem, oracle.target.problem.rows, oracle.q_function.function
+    visits = rows.weights[:, None] * oracle.w_function.function.at(rows.states, rows.actions) / problem.weight_scale
+    choices = oracle.target.actions_at(rows.states, rows.masks, "gradient")
+    for part in slices(len(rows), ROW_CELLS + choices.choices):
+        states, actions, chances = rows.states[part], choices[part].per_state, choices.weights[part]
+        values = q.at(states.repeat(choices.choices, axis=0), actions.reshape(-1, actions.shape[2])).reshape(
+            chances.shape
+        )
+        advantages = values - (chances * values).sum(axis=1, keepdims=True)
+        output = _Network(module)._forward(problem.data.observation_schema.decode(states))
+        masks = None if rows.masks is None else rows.masks[part]
+        log_probs = _log_probs(output, actions, masks, problem.data.action_schema, next(module.parameters()))
+        (-log_probs.new_tensor(visits[part] * chances * advantages) * log_probs).sum().backward()
+
+
+def _log_probs(output: Any, actions: Encoded, masks: Bools | None, schema: Schema, like: Any) -> Any:
+    """(states, choices), for actions of shape (states, choices, action columns). `like` gives dtype and device."""
     import torch
 
-    problem, rows = oracle.target.problem, oracle.target.problem.rows
-    observations, actions = problem.data.observation_schema, problem.data.action_schema
-    factors = _weighted_advantages(oracle) / problem.weight_scale
-    for part in slices(len(rows), ROW_CELLS):
-        output = _Network(module)._forward(observations.decode(rows.states[part]))
-        if torch.is_tensor(output) or isinstance(output, torch.distributions.Categorical):
-            logits = output if torch.is_tensor(output) else output.logits
-            if not actions.is_finite or logits.shape[1:] != (actions.size,):
-                raise PolicyError(
-                    f"For {actions.space} the module must return a logit for each action, or a distribution."
-                )
-            if rows.masks is not None:
-                logits = logits.masked_fill(torch.tensor(~rows.masks[part], device=logits.device), -torch.inf)
-            log_probs = logits.log_softmax(dim=1)[np.arange(len(logits)), actions.indices(rows.actions[part])]
-        else:
-            like = next(module.parameters())
-            taken = like.new_tensor(actions.decode(rows.actions[part])).reshape(output.batch_shape + output.event_shape)
-            log_probs = output.log_prob(taken).reshape(len(taken), -1).sum(dim=1)
-        (-log_probs.new_tensor(factors[part]) @ log_probs).backward()
-
-
-def _weighted_advantages(oracle: LogOracle) -> Floats:
-    rows, q = oracle.target.problem.rows, oracle.q_function.function
-    baseline = q.average(rows.states, oracle.target.actions_at(rows.states, rows.masks, "baseline"))
-    advantages = q.at(rows.states, rows.actions) - baseline
-    # A negative weight is an error of the fit, and would push the wrong way.
-    return rows.weights * (oracle.w_function.function.at(rows.states, rows.actions).clip(0) * advantages)[:, 0]
+    if isinstance(output, torch.distributions.Categorical):
+        output = output.logits
+    if torch.is_tensor(output):
+        if not schema.is_finite or output.shape[1:] != (schema.size,):
+            raise PolicyError(f"For {schema.space} the module must return a logit for each action, or a distribution.")
+        logits = output if masks is None else output.masked_fill(torch.tensor(~masks, device=output.device), -1e30)
+        return logits.log_softmax(dim=1).gather(1, torch.tensor(schema.indices(actions), device=output.device))
+    states, choices, _ = actions.shape
+    drawn = like.new_tensor(actions.swapaxes(0, 1).copy()).reshape(choices, *output.batch_shape, *output.event_shape)
+    return output.log_prob(drawn).reshape(choices, states, -1).sum(dim=2).T
 
 
 def _snapshot(module: Any) -> Policy:

@@ -14,8 +14,10 @@ from offeval.improvement.support import Support
 from offeval.policies import WeightedActions
 from offeval.problem import States
 
-CONFIDENCE = 0.975
-"""That all of a state's actions are worth their lower bounds."""
+STANDARD_ERRORS = 1.5
+MISSED_OUTCOMES = 2
+WIDEST_MISS = 10
+"""In units of the noise, so that all caution vanishes where the log leaves no doubt."""
 
 
 @saveable("action-rule")
@@ -33,11 +35,14 @@ class Rule:
     @staticmethod
     def greedy(support: Support, q: PairFunction, noise: float) -> "Rule":
         """Takes the action with the highest lower bound, given the standard deviation of one row's backup."""
-        reach = special.ndtri(1 - (1 - CONFIDENCE) / len(support.menu)) * noise
-        table = np.where(support.is_open, -reach / np.sqrt(support.counts.clip(1)), -np.inf)
+        counts = support.counts.clip(1)
+        table = np.where(support.is_open, -STANDARD_ERRORS * noise / np.sqrt(counts), -np.inf)
         if not support.is_exact:
             return Rule(support, table, (q,))
-        table[:-1] += menu_table(q, support.cells.rows, support.menu)
+        values = menu_table(q, support.cells.rows, support.menu)
+        # As in Bernstein's bound: a few rows may all have missed a rare and costly outcome.
+        worst_miss = min(float(np.ptp(values[support.counts[:-1] > 0])), WIDEST_MISS * noise)
+        table[:-1] += values - MISSED_OUTCOMES * worst_miss / counts[:-1]
         return Rule(support, table)
 
     def plus(self, other: "Rule") -> "Rule":

@@ -17,6 +17,7 @@ MENU_PER_COLUMN = 24
 LONGEST_MENU = 192
 ROWS_PER_PAIR = 12
 MOST_CELLS = 512
+SAMPLE_PER_CELL = 4
 REACH = 4.0
 """A cell ends at this multiple of the squared distance of its farthest logged row."""
 
@@ -32,10 +33,11 @@ class NearestRows:
 
     @staticmethod
     def of(schema: Schema, logged: Encoded, count: int, rng: np.random.Generator) -> "NearestRows":
-        """A random sample of the rows, so that the cells hold similar shares of the log."""
-        sample = logged[rng.choice(len(logged), min(count, len(logged)), replace=False)]
-        rows = RowIndex.of(sample).rows
-        cells = NearestRows(rows, Embedding.fit(schema, logged), np.full(len(rows), 1e-4))
+        """Rows that lie far apart, out of a small random sample, which keeps them where the log is."""
+        sample = logged[rng.choice(len(logged), min(SAMPLE_PER_CELL * count, len(logged)), replace=False)]
+        embedding = Embedding.fit(schema, logged)
+        rows = sample[_far_apart(embedding(sample), count)]
+        cells = NearestRows(rows, embedding, np.full(len(rows), 1e-4))
         places, distances = cells._nearest(logged)
         np.maximum.at(cells.reach, places, REACH * distances)
         return cells
@@ -104,6 +106,15 @@ def has_repeating_states(problem: Problem) -> bool:
         return bool((np.bincount(RowIndex.of(states).find(states)) == 1).sum() <= MOST_NEW_STATES * len(states))
 
     return problem.shared("has repeating states", compute)
+
+
+def _far_apart(points: Floats, count: int) -> list[int]:
+    """Each next point is the one farthest from all before it."""
+    chosen, nearest = [0], ((points - points[0]) ** 2).sum(axis=1)
+    while len(chosen) < count and nearest.any():
+        chosen.append(int(nearest.argmax()))
+        nearest = np.minimum(nearest, ((points - points[chosen[-1]]) ** 2).sum(axis=1))
+    return chosen
 
 
 def _support_of(problem: Problem) -> Support:
