@@ -19,6 +19,9 @@ STEPS = 300
 BATCH = 512
 FEWEST_CROSSINGS = 3
 CLOSE_STEPS = 5
+FEW_ENDINGS = 200
+COMMITTEE = 4
+"""With few endings one classifier is erratic, so this many are averaged."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +33,7 @@ class Endings:
 
     low: Floats
     high: Floats
-    classifier: Network | None
+    classifiers: tuple[Network, ...]
     base_logit: float
     payer: Network | None
     reward_mean: float
@@ -45,16 +48,18 @@ class Endings:
         inside = np.flatnonzero(((predicted >= low) & (predicted <= high)).all(axis=1))
         rate = np.average(ends[inside], weights=rows.weights[inside]) if len(inside) else 0.0
         endings = Endings(
-            low, high, None, float(special.logit(rate)), None, paid.mean(), paid.std(), (paid.min(), paid.max())
+            low, high, (), float(special.logit(rate)), None, paid.mean(), paid.std(), (paid.min(), paid.max())
         )
         if ends[inside].sum() > 1 and rate < 1:
-            endings = replace(endings, classifier=_classify(inputs[inside], rows[inside], endings.base_logit, rng))
+            count = COMMITTEE if ends[inside].sum() < FEW_ENDINGS else 1
+            classifiers = [_classify(inputs[inside], rows[inside], endings.base_logit, rng) for _ in range(count)]
+            endings = replace(endings, classifiers=tuple(classifiers))
         if paid.std() > 0 and len(paid) > 1:
             endings = replace(endings, payer=_regress(inputs[ends], (paid - paid.mean()) / paid.std(), rng))
         return endings
 
     def chances(self, inputs: Floats, predicted: Floats) -> Floats:
-        logits = self.base_logit + (self.classifier(inputs)[:, 0] if self.classifier else 0)
+        logits = self.base_logit + sum(net(inputs)[:, 0] / len(self.classifiers) for net in self.classifiers)
         return np.where(((predicted < self.low) | (predicted > self.high)).any(axis=1), 1, special.expit(logits))
 
     def rewards(self, inputs: Floats) -> Floats:

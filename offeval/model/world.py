@@ -52,12 +52,12 @@ class World:
     def step(self, states: Encoded, actions: Encoded, rng: np.random.Generator) -> Step:
         inputs = self.inputs(states, actions)
         prediction = self.dynamics.predict(inputs, states)
-        rewards, chances = self.dynamics.rewards(prediction), np.zeros(len(states))
+        rewards, chances = prediction.rewards, np.zeros(len(states))
         if self.endings is not None:
-            chances = self.endings.chances(inputs, prediction.means[:, :-1])
+            chances = self.endings.chances(inputs, prediction.real)
             if len(may_end := np.flatnonzero(chances > 1e-6)):
                 rewards[may_end] += chances[may_end] * (self.endings.rewards(inputs[may_end]) - rewards[may_end])
-        return Step(rewards, chances, self.dynamics.draw(prediction, rng))
+        return Step(rewards, chances, self.dynamics.draw(inputs, prediction, rng))
 
     @staticmethod
     def _fit(problem: Problem) -> "World":
@@ -74,8 +74,8 @@ class World:
         dynamics = Dynamics.fit(inputs[going], rows[going], embed.states, chances, _plan(problem), rng)
         if going.all():
             return World(embed, dynamics, None)
-        predicted = dynamics.predict(inputs, rows.states).means[:, :-1]
-        return World(embed, dynamics, Endings.fit(inputs, predicted, alive[:, dynamics.real], rows, rng))
+        predicted = dynamics.predict(inputs, rows.states).real
+        return World(embed, dynamics, Endings.fit(inputs, predicted, alive[:, dynamics.outcomes.real], rows, rng))
 
 
 def obstacle_to_modelling(target: Target) -> str | None:
@@ -99,5 +99,6 @@ def _is_graded(states: Encoded) -> Bools:
 
 def _plan(problem: Problem) -> Plan:
     columns = problem.data.observation_schema.width + problem.data.action_schema.width
-    widths, steps, batch = ((64,) * 4, 700, 512) if columns <= FEW_COLUMNS else ((96,) * 5, 1600, 1024)
-    return Plan(widths, round(steps * STEPS_BY_EFFORT[problem.effort]), min(batch, len(problem.rows) // 4))
+    widths, rounds, batch = ((64,) * 4, (600, 1800), 512) if columns <= FEW_COLUMNS else ((96,) * 5, (1600,), 1024)
+    scaled = tuple(round(steps * STEPS_BY_EFFORT[problem.effort]) for steps in rounds)
+    return Plan(widths, scaled, min(batch, len(problem.rows) // 4))
