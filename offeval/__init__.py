@@ -2,9 +2,9 @@
 
 from offeval.data import Dataset, Recorder, collect, load
 from offeval.errors import DataError, OffevalError
-from offeval.estimators import DoublyRobust, ImportanceSampling, Measure, MinimaxQ, MinimaxW, Regulariser, select_q
+from offeval.estimators import FQE, DoublyRobust, ImportanceSampling, Measure, MinimaxQ, MinimaxW, Regulariser, select_q
 from offeval.evaluation import Comparison, compare, evaluate, load_result
-from offeval.functions import Kernel, Linear, Tabular
+from offeval.functions import Kernel, Linear, Neural, Tabular
 from offeval.improvement import advantage_oracle, improve
 from offeval.inference import Estimate
 from offeval.policies import Policy, as_policy
@@ -12,6 +12,7 @@ from offeval.spaces import Labels
 from offeval.truth import MDP, monte_carlo
 
 __all__ = [
+    "FQE",
     "MDP",
     "Comparison",
     "DataError",
@@ -25,6 +26,7 @@ __all__ = [
     "Measure",
     "MinimaxQ",
     "MinimaxW",
+    "Neural",
     "OffevalError",
     "Policy",
     "Recorder",

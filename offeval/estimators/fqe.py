@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 
 import numpy as np
 
@@ -12,9 +12,11 @@ from offeval.estimators.bounds import plausible_values
 from offeval.estimators.equations import BellmanMoments
 from offeval.estimators.estimator import Estimator, Fit
 from offeval.estimators.fqe_backups import Backups, Iterate
+from offeval.estimators.minimax import MinimaxQ
 from offeval.estimators.priors import Prior, as_prior, average_level
 from offeval.estimators.returns import returns_of
 from offeval.functions import FeatureMap, FunctionClass, LinearFunction, PairFunction
+from offeval.functions.neural import Neural, NeuralFeatures
 from offeval.inference import Finding, Scores
 from offeval.problem import Problem, Target
 
@@ -27,10 +29,7 @@ MOST_REMAINING = 0.01
 
 @dataclass(frozen=True, eq=False)
 class FQE(Estimator):
-    """Backups under squared loss, starting from the prior. Its value is E q(s₀, π).
-
-    A neural class makes its own backups first; these then go on in its last layer.
-    """
+    """Backups under squared loss, starting from the prior. Its value is E q(s₀, π)."""
 
     functions: FunctionClass
     _: KW_ONLY
@@ -44,31 +43,25 @@ class FQE(Estimator):
             raise SettingError("functions must be a class such as Tabular(), Linear(features), Kernel() or Neural().")
         if self.backups is not None and not (isinstance(self.backups, numbers.Integral) and self.backups >= 1):
             raise SettingError(f"backups must be a whole number, 1 or more, not {self.backups!r}.")
+        if self.backups is not None and isinstance(self.functions, Neural) and self.functions.steps is not None:
+            raise SettingError("backups and Neural's steps both set the length of the training. Give only one.")
 
     def fit(self, target: Target) -> Fit:
-        problem, count, given = target.problem, self._count(target.problem), self._given_prior(target.problem)
-        features = learned.features_around(self.functions, target, "q", given)
-        prior = _starting_point(problem, features, given)
-        moments = BellmanMoments.of(target, features, features)
-        equations = moments.for_values(prior, None)
-        backups = Backups.stable(problem, equations, features)
-        values = backups.with_ridge(learned.least_ridge(problem, features)).run(equations, count)
-        # The transposed backups give the value's gradient in the rewards, which is w.
-        weights = backups.run(moments.for_weights(None, None), count)
-        q, w = LinearFunction(features, values.coefficients, prior), LinearFunction(features, weights.coefficients)
-        returns = returns_of(target, [q], [w])
-        low, high = plausible_values(problem)
-        doubt, size = min(values.remaining, high - low), max(abs(returns.from_q), values.size)
-        fit = Fit(
-            Scores(returns.from_q, returns.influence, doubt=(doubt, doubt)),
-            q,
-            w,
-            returns.visits,
-            is_tabular=features.is_sparse,
-            findings=(_not_converged(values),) if values.remaining > MOST_REMAINING * size else (),
-            diagnostics=returns.diagnostics | {"backups": values.backups, "residual": values.change},
-        )
+        functions, prior = self._functions, self._given_prior(target.problem)
+        count, features = self._count(target.problem), learned.features_around(functions, target, "q", prior)
+        if isinstance(features, NeuralFeatures) and features.own_q is not None and not features.is_table:
+            # The network has made the backups. Its last layer gives the weights that judge them.
+            w = MinimaxQ(functions, prior=prior).solve(target).w
+            fit = _fit_of(target, features.own_q, w)
+        else:
+            fit = _by_least_squares(target, features, _starting_point(target.problem, features, prior), count)
         return learned.with_training_checked(fit, features)
+
+    @property
+    def _functions(self) -> FunctionClass:
+        if isinstance(self.functions, Neural) and self.backups is not None:
+            return self.functions.with_backups(self.backups)
+        return self.functions
 
     def _given_prior(self, problem: Problem) -> PairFunction | None:
         prior = self.prior
@@ -85,6 +78,29 @@ class FQE(Estimator):
         if problem.gamma == 1:
             return MOST_BACKUPS
         return min(MOST_BACKUPS, 1 + math.ceil(math.log(TRUNCATION) / math.log(max(problem.gamma, TRUNCATION))))
+
+
+def _by_least_squares(target: Target, features: FeatureMap, prior: PairFunction | None, count: int) -> Fit:
+    moments = BellmanMoments.of(target, features, features)
+    equations = moments.for_values(prior, None)
+    backups = Backups.stable(target.problem, equations, features)
+    # The transposed backups give the value's gradient in the rewards, which is w.
+    values, weights = (backups.run(each, count) for each in (equations, moments.for_weights(None, None)))
+    q, w = LinearFunction(features, values.coefficients, prior), LinearFunction(features, weights.coefficients)
+    fit, (low, high) = _fit_of(target, q, w), plausible_values(target.problem)
+    doubt, size = min(values.remaining, high - low), max(abs(fit.scores.value), values.size)
+    return replace(
+        fit,
+        scores=replace(fit.scores, doubt=(doubt, doubt)),
+        is_tabular=features.is_sparse,
+        findings=(_not_converged(values),) if values.remaining > MOST_REMAINING * size else (),
+        diagnostics={**fit.diagnostics, "backups": values.backups, "residual": values.change, "ridge": backups.ridge},
+    )
+
+
+def _fit_of(target: Target, q: PairFunction, w: PairFunction) -> Fit:
+    returns = returns_of(target, [q], [w])
+    return Fit(Scores(returns.from_q, returns.influence), q, w, returns.visits, diagnostics=returns.diagnostics)
 
 
 def _starting_point(problem: Problem, features: FeatureMap, given: PairFunction | None) -> PairFunction | None:

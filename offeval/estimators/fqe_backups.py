@@ -58,9 +58,6 @@ class Backups:
         trials = (Backups(gram, ridge) for ridge in RIDGES)
         return next((trial for trial in trials if trial._rate(equations) <= slowest), Backups(gram, RIDGES[-1]))
 
-    def with_ridge(self, least: float) -> "Backups":
-        return self if self.ridge >= least else replace(self, ridge=least)
-
     def run(self, equations: Equations, count: int) -> Iterate:
         """Up to `count` backups from 0; with a horizon, one for each step."""
         if equations.order is not None:

@@ -13,6 +13,8 @@ from offeval.problem import Problem, Target
 
 RIDGE_ROWS = 4
 """The network has fitted its last layer already, so it takes the evidence of this many rows to move it."""
+WEIGHT_RIDGE_SHARE = 0.03
+"""A network's q lies along faint directions of its features. Weights must balance those too, or they see no gap."""
 MOST_UNSETTLED = 0.1
 """As a share of the value, or of q's variation where that is larger."""
 
@@ -34,6 +36,11 @@ def least_ridge(problem: Problem, features: FeatureMap) -> float:
     if isinstance(features, NeuralFeatures) and not features.is_table:
         return float(RIDGE_ROWS * (problem.rows.weights @ problem.rows.weights))
     return 0.0
+
+
+def weight_ridge_share(features: FeatureMap) -> float:
+    """Of the largest ridge that a fixed class allows its weights."""
+    return WEIGHT_RIDGE_SHARE if isinstance(features, NeuralFeatures) else 1.0
 
 
 def with_training_checked(fit: Fit, features: FeatureMap) -> Fit:

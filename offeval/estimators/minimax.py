@@ -78,7 +78,8 @@ class MinimaxW(Minimax):
     def _ridge(self, target: Target, game: Game) -> float:
         """Weights trade their variance against the size of the q that they must balance: the value problem's ridge."""
         mirror = MinimaxQ(self.discriminators or self.functions, self.discriminators and self.functions)
-        return min(mirror.solve(target).diagnostics.get("ridge", 0.0), largest_weight_ridge(target))
+        largest = largest_weight_ridge(target, self._feature_maps(target)[0])
+        return min(mirror.solve(target).diagnostics.get("ridge", 0.0), largest)
 
     @property
     def _is_restricted(self) -> bool:

@@ -175,7 +175,7 @@ class Minimax(Estimator):
         if not any(features.needs_regularising for features in self._feature_maps(target)):
             return game.solve()
         ridge = self._ridge(target, game) if without is None else self.solve(target).diagnostics["ridge"]
-        return game.solve(ridge, companion_limit=largest_weight_ridge(target))
+        return game.solve(ridge, companion_limit=largest_weight_ridge(target, self._feature_maps(target)[0]))
 
     @abstractmethod
     def _ridge(self, target: Target, game: Game) -> float: ...
@@ -213,7 +213,7 @@ class Minimax(Estimator):
         return RegulariserOnClass(self.regulariser, self._feature_maps(target)[0], pairs, target.problem.data)
 
 
-def largest_weight_ridge(target: Target) -> float:
+def largest_weight_ridge(target: Target, features: FeatureMap) -> float:
     """One row's worth. A prior that fits the log sends q's ridge to infinity; weights must not follow it to 0."""
     weights = target.problem.rows.weights
-    return float(weights @ weights)
+    return float(weights @ weights) * learned.weight_ridge_share(features)

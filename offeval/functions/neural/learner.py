@@ -31,13 +31,13 @@ class Learner:
         if not modules.is_available(self.device):
             raise SettingError(f'PyTorch cannot use the device {self.device!r} here. Choose another, such as "cpu".')
         self.example = example
-        self.body = architecture.build().to(self.device)
+        self.body = architecture.build()
         if architecture.module is None:
-            modules.initialise(self.body, rng)
+            modules.load(self.body, modules.random_weights(self.body, rng))
+        self.body.to(self.device)
         self.size = modules.feature_count(self.body, *architecture.inputs(*example), self.device)
-        self.head = nn.Linear(self.size, outputs, device="meta", dtype=torch.float32).to_empty(device=self.device)
-        for parameter in self.head.parameters():
-            nn.init.zeros_(parameter)
+        zeros = np.zeros((outputs, self.size), np.float32), np.zeros(outputs, np.float32)
+        self.head = modules.load(nn.Linear(self.size, outputs, device="meta"), zeros).to(self.device)
         self.optimiser = RotatedAdam([self.body, self.head])
 
     @torch.no_grad()

@@ -23,6 +23,7 @@ class DefaultBody(nn.Module):
     """A perceptron on the state and the action, after a few convolutions where the state is an image.
 
     Normalised layers keep the function bounded far from the log. Without them, backups often diverge.
+    Its layers are made on the meta device, with no weights, so that they draw nothing from torch's generator.
     """
 
     def __init__(self, state_shape: tuple[int, ...], action_size: int, width: int, layers: int) -> None:
@@ -52,23 +53,20 @@ def _encoder(shape: tuple[int, ...], width: int) -> tuple[nn.Module, int]:
     return encoder.extend([nn.Flatten(), _dense(channels * math.prod(sides), width)]), width
 
 
-def default_body(state_shape: tuple[int, ...], action_size: int, width: int, layers: int) -> nn.Module:
-    """With unset weights. Layers are made on the meta device, so that they draw nothing from torch's generator."""
-    return DefaultBody(state_shape, action_size, width, layers).to_empty(device="cpu").float()
-
-
-def initialise(body: nn.Module, rng: np.random.Generator) -> None:
-    for layer in body.modules():
-        if isinstance(layer, nn.Linear | nn.Conv2d):
-            for parameter in layer.parameters():
-                draws = rng.normal(0, layer.weight[0].numel() ** -0.5, parameter.shape)
-                parameter.detach().copy_(torch.from_numpy(draws))
+def random_weights(body: nn.Module, rng: np.random.Generator) -> tuple[Floats, ...]:
+    """For the default body: scaled to each layer's number of inputs."""
+    layers = [layer for layer in body.modules() if isinstance(layer, nn.Linear | nn.Conv2d)]
+    return tuple(
+        rng.normal(0, math.prod(layer.weight.shape[1:]) ** -0.5, parameter.shape).astype(np.float32)
+        for layer in layers
+        for parameter in layer.parameters()
+    )
 
 
 def private_copy(module: Any) -> nn.Module:
     """In evaluation mode, so that dropout draws nothing and a pair's features do not depend on its batch."""
     if not isinstance(module, nn.Module):
-        raise SettingError(f"module must be a torch.nn.Module, not a {type(module).__name__}.")
+        raise SettingError("This needs the torch.nn.Module that it was fitted with. Give it to load_result as module=.")
     if any(nn.parameter.is_lazy(parameter) for parameter in module.parameters()):
         raise SettingError("The module has lazy layers whose weights are not yet set. Call it once on any batch.")
     return copy.deepcopy(module).float().eval()
@@ -83,7 +81,10 @@ def is_available(device: str) -> bool:
 
 
 def load(body: nn.Module, weights: tuple[Floats, ...]) -> nn.Module:
-    body.load_state_dict({name: torch.tensor(array) for name, array in zip(body.state_dict(), weights, strict=True)})
+    try:
+        body.load_state_dict(dict(zip(body.state_dict(), map(torch.tensor, weights), strict=True)), assign=True)
+    except (RuntimeError, ValueError) as error:
+        raise SettingError(f"The module is not the one that these weights were fitted with: {error}") from error
     return body
 
 

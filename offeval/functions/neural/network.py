@@ -32,7 +32,7 @@ class Architecture:
 
         if self.module is not None:
             return modules.private_copy(self.module)
-        return modules.default_body(self.state_shape, self.actions.size, self.width, self.layers)
+        return modules.DefaultBody(self.state_shape, self.actions.size, self.width, self.layers)
 
 
 @dataclass(frozen=True, eq=False)

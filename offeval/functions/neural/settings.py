@@ -25,13 +25,15 @@ if TYPE_CHECKING:
 
 STEPS_BY_EFFORT = {"quick": 1000, "default": 2800, "thorough": 9000}
 ROWS_FOR_ALL_STEPS = 25_000
-BACKUPS_PER_REACH = 4
+BACKUPS_PER_REACH = 7
 """Backups for each step that the discount looks ahead, up to `MOST_EXTRA_STEPS` times the usual steps."""
 MOST_EXTRA_STEPS = 5
-BATCH_RANGE = (32, 512)
+BATCH_RANGE = (64, 512)
 LARGEST_IMAGE_BATCH = 64
 ROWS_PER_BATCH_ROW = 50
 EXAMPLE_ROWS = 256
+WEIGHT_FEATURE_SCALE = 0.01
+"""w's own features tell the target from the log too sharply to be balanced, so they make weak discriminators."""
 WIDEST = 4096
 
 
@@ -61,8 +63,11 @@ class Neural(FunctionClass):
                 raise SettingError(f"{name} must be a whole number from {least} to {most:,}, not {given!r}.")
         if not (isinstance(self.learning_rate, numbers.Real) and 0 < self.learning_rate < math.inf):
             raise SettingError(f"learning_rate must be a positive number, not {self.learning_rate!r}.")
-        if self.module is not None and not hasattr(self.module, "state_dict"):
+        if self.module is not None and not hasattr(self.module, "training"):
             raise SettingError(f"module must be a torch.nn.Module, not a {type(self.module).__name__}.")
+
+    def with_backups(self, backups: int) -> "Neural":
+        return replace(self, steps=STEPS_PER_BACKUP * backups)
 
     def feature_map(self, target: Target, role: Role, prior: PairFunction | None = None) -> FeatureMap:
         if role == "w":
@@ -91,7 +96,9 @@ class Neural(FunctionClass):
             return replace(values, head=None)
         learner = self._learner(problem, 1, max(1, values.training.backups // 2) * STEPS_PER_BACKUP, rng)
         train_weights(learner, target, self._batch(problem), rng)
-        return NeuralFeatures((*values.networks, learner.frozen()[0]), values.training)
+        network = learner.frozen()[0]
+        faint = replace(network, scale=WEIGHT_FEATURE_SCALE * network.scale)
+        return NeuralFeatures((*values.networks, faint), values.training)
 
     def _learner(self, problem: Problem, outputs: int, steps: int, rng: np.random.Generator) -> "Learner":
         from offeval.functions.neural.learner import Learner
@@ -114,9 +121,9 @@ class Neural(FunctionClass):
         if self.steps is not None:
             return self.steps
         usual = STEPS_BY_EFFORT[problem.effort]
-        for_rows = usual * min(1, len(problem.rows) / ROWS_FOR_ALL_STEPS) ** 0.5
+        for_rows = usual * np.clip(np.sqrt(len(problem.rows) / ROWS_FOR_ALL_STEPS), 0.5, 1)
         for_reach = usual / STEPS_BY_EFFORT["default"] * STEPS_PER_BACKUP * BACKUPS_PER_REACH * knots.reach[-1]
-        return int(np.clip(max(for_rows, for_reach), usual / 10, MOST_EXTRA_STEPS * usual))
+        return round(min(max(for_rows, for_reach), MOST_EXTRA_STEPS * usual))
 
     def _batch(self, problem: Problem) -> int:
         batch = int(np.clip(len(problem.rows) // ROWS_PER_BATCH_ROW, *BATCH_RANGE))
