@@ -10,6 +10,7 @@ from offeval.inference import Finding, Scores
 from offeval.problem import Problem, Target
 
 MOST_UNSUPPORTED = 0.1
+MAIN_CAUSE = 0.7
 FEWEST_EFFECTIVE_ROWS = 30
 FEWEST_STARTS = 30
 MOST_IMBALANCE = 0.3
@@ -44,11 +45,11 @@ def imbalance(target: Target, visits: Visits) -> float:
 def check_support(outside: Outside) -> Finding | None:
     if outside.share < 1e-4:
         return None
-    culprits = ", ".join(list(outside.by_action)[:3])
+    culprit = next((action for action, share in outside.by_action.items() if share > MAIN_CAUSE * outside.share), None)
     return Finding(
         "unsupported",
-        f"{100 * outside.share:.3g}% of the policy's occupancy lies outside the log"
-        + (f", most of all through action {culprits}." if culprits else ".")
+        f"{100 * outside.share:.{3 if outside.share > 0.1 else 2}g}% of the policy's occupancy lies outside the log"
+        + ("." if culprit is None else f", mostly through action {culprit}.")
         + " That share of the answer rests on the prior or on extrapolation, not on data.",
         "Log more of what this policy does, or keep it closer to the logging policy.",
         blocks_trust=outside.share > MOST_UNSUPPORTED,

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 from gymnasium import spaces
 
+from offeval.arrays import Floats
 from offeval.estimators import checks
 from offeval.estimators.minimax import MinimaxQ
 from offeval.estimators.priors import average_level
@@ -32,19 +33,18 @@ def logging_policy_estimate(problem: Problem, level: float) -> Estimate:
     return Estimate(scores, level, "logged returns", tuple(filter(None, findings)))
 
 
-def _completed_returns(problem: Problem) -> np.ndarray:
+def _completed_returns(problem: Problem) -> Floats:
     rows, episodes = problem.data.logged, problem.data.episodes
     assert episodes is not None
     horizon = problem.horizon or np.inf
-    # An episode is completed from its final observation, or from its last logged one where that is missing.
-    counted = np.minimum(episodes.lengths - (episodes.lacks_successor & (episodes.lengths < horizon)), horizon)
-    steps = episodes.steps
+    counted, steps = np.minimum(episodes.lengths, horizon), episodes.steps
     rewards = np.where(steps < counted.repeat(episodes.lengths), rows.rewards * problem.gamma**steps, 0)
     returns = np.add.reduceat(rewards, episodes.first_rows)
     tails = np.where(~episodes.terminated & (counted < horizon), problem.gamma**counted, 0)
     if tails.mean() < NEGLIGIBLE_TAIL:
         return returns
     chain, cut = _as_chain(problem), np.flatnonzero(tails)
+    # Where the final observation is missing, the last logged one stands in for it.
     only_action = WeightedActions.certain(np.zeros((len(cut), 1), int))
     values = _state_values(chain).solve(chain).q.average(rows.next_states[episodes.last_rows[cut]], only_action)
     returns[cut] += tails[cut] * values[np.arange(len(cut)), counted[cut].astype(int) if problem.horizon else 0]

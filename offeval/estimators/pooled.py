@@ -30,7 +30,7 @@ SMOOTH = MinimaxQ(Kernel(centres=400))
 
 @dataclass(frozen=True, eq=False)
 class PooledTable(Estimator):
-    """Logged pairs get what their own rows say. The prior fills in the rest, and steadies pairs with few, noisy rows."""
+    """Logged pairs get what their own rows say. The prior fills in the rest, and steadies rare, noisy pairs."""
 
     def fit(self, target: Target) -> Fit:
         problem, pairs, prior = target.problem, logged_pairs(target.problem), pooled_prior(target)

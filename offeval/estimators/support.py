@@ -1,5 +1,6 @@
 """How much of a policy's occupancy lies where the log has nothing like it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,10 +12,15 @@ from offeval.functions.tabular import logged_pairs
 from offeval.problem import Problem, Target
 from offeval.spaces import Schema
 
-REFERENCE_ROWS = 8192
 QUERIES = 2048
+FIRST_REFERENCES = 8192
 USUAL_SHARE = 0.99
-"""A pair is outside when it is farther from the log than this share of the log's own pairs are from other episodes."""
+"""Near is the distance within which this share of logged pairs find one of the first references in another episode."""
+MOST_REFERENCES = 2**16
+MOST_REFERENCE_CELLS = 2**24
+FEWEST_GROUPS = 5
+DISCRETE_ACTION_SCALE = 30.0
+"""So large that another discrete action is no neighbour, however near the state."""
 RANGE_MARGIN = 0.05
 
 
@@ -57,7 +63,7 @@ def outside_among(problem: Problem, states: Encoded, actions: Encoded) -> Outsid
     """The share of these equally likely pairs that have no near neighbour in the log, beyond the usual share."""
     is_outside = problem.shared("neighbourhoods", lambda: Neighbourhoods.of(problem)).excludes(states, actions)
     # The logging policy itself strays now and then; only the excess is the target's.
-    usual = 2 * (1 - USUAL_SHARE)
+    usual = 1.5 * (1 - USUAL_SHARE)
     excess = max(0.0, is_outside.mean() - usual) / (1 - usual)
     shares = np.full(is_outside.sum(), excess / max(is_outside.sum(), 1))
     return _summarise(problem.data.action_schema, actions[is_outside], shares)
@@ -65,40 +71,39 @@ def outside_among(problem: Problem, states: Encoded, actions: Encoded) -> Outsid
 
 @dataclass(frozen=True, eq=False)
 class Neighbourhoods:
-    """A sample of logged pairs, with the distance within which the log's own pairs find a neighbour."""
+    """Logged pairs in random order, with the distance that counts as near."""
 
-    states: Embedding
-    actions: Embedding
-    action_weight: float
+    embed: Callable[[Encoded, Encoded], Floats]
     points: Floats
+    reach: float
     action_range: tuple[Floats, Floats]
-    reach: float = np.inf
 
     @staticmethod
     def of(problem: Problem) -> "Neighbourhoods":
         rows, data, rng = problem.rows, problem.data, problem.rng("support references")
-        sample = rows[rng.choice(len(rows), min(REFERENCE_ROWS, len(rows)), replace=False)]
+        count = min(len(rows), MOST_REFERENCES, MOST_REFERENCE_CELLS // data.observation_schema.width)
+        sample = rows[rng.choice(len(rows), count, replace=False)]
         states = Embedding.fit(data.observation_schema, sample.states)
         actions = Embedding.fit(data.action_schema, sample.actions)
-        # Another discrete action is no neighbour, however near the state.
-        weight = 30.0 if data.action_schema.is_finite else 1.0
+        action_scale = (DISCRETE_ACTION_SCALE if data.action_schema.is_finite else 1) / actions.columns**0.5
+
+        def embed(pair_states: Encoded, pair_actions: Encoded) -> Floats:
+            return np.hstack([states(pair_states) / states.columns**0.5, actions(pair_actions) * action_scale])
+
+        points = embed(sample.states, sample.actions)
+        groups = sample.episodes if len(problem.episode_folds) >= FEWEST_GROUPS else np.arange(count)
+        usual = _nearest(points[:QUERIES], points[:FIRST_REFERENCES], groups[:FIRST_REFERENCES])
+        usual = usual[usual < (action_scale**2 if data.action_schema.is_finite else np.inf)]
+        reach = float(np.quantile(usual, USUAL_SHARE, method="higher")) if len(usual) else 0.0
         low, high = rows.actions.min(axis=0).astype(float), rows.actions.max(axis=0).astype(float)
         margin = RANGE_MARGIN * (high - low) + 1e-6 * np.abs(high)
-        blank = Neighbourhoods(states, actions, weight, np.zeros(0), (low - margin, high + margin))
-        points = blank._embed(sample.states, sample.actions)
-        groups = sample.episodes if len(problem.episode_folds) >= 5 else np.arange(len(sample))
-        distances = _nearest(points[:QUERIES], points, groups)
-        usual = distances[distances < (weight**2 / actions.columns if weight > 1 else np.inf)]
-        reach = float(np.quantile(usual, USUAL_SHARE, method="higher")) if len(usual) else 0.0
-        return Neighbourhoods(states, actions, weight, points, blank.action_range, reach + 1e-3)
+        return Neighbourhoods(embed, points, reach + 1e-3, (low - margin, high + margin))
 
     def excludes(self, states: Encoded, actions: Encoded) -> Bools:
-        is_beyond_range = ((actions < self.action_range[0]) | (actions > self.action_range[1])).any(axis=1)
-        return is_beyond_range | (_nearest(self._embed(states, actions), self.points) > self.reach)
-
-    def _embed(self, states: Encoded, actions: Encoded) -> Floats:
-        action_scale = self.action_weight / self.actions.columns**0.5
-        return np.hstack([self.states(states) / self.states.columns**0.5, self.actions(actions) * action_scale])
+        queries, is_far = self.embed(states, actions), np.ones(len(states), bool)
+        for start in range(0, len(self.points), FIRST_REFERENCES):  # most queries are settled by the first few
+            is_far[is_far] = _nearest(queries[is_far], self.points[start : start + FIRST_REFERENCES]) > self.reach
+        return is_far | ((actions < self.action_range[0]) | (actions > self.action_range[1])).any(axis=1)
 
 
 def _nearest(queries: Floats, points: Floats, groups: Ints | None = None) -> Floats:

@@ -64,7 +64,7 @@ class Dynamics:
         pool = np.r_[held_out, training[: MOST_SHOCKS * is_honest]]
         spreads = outcomes.read(network(inputs[pool]), inputs[pool], rows.states[pool]).spreads
         noise = Noise.fit(inputs[pool], residuals_of(network, pool)[:, :-1], spreads, shares[:-1], rng)
-        return Dynamics(outcomes, network, noise)
+        return Dynamics(outcomes, network.with_exact_means(inputs, columns - 1, offsets[:, -1], rows.weights), noise)
 
     def predict(self, inputs: Floats, states: Encoded) -> Prediction:
         return self.outcomes.read(self.network(inputs), inputs, states)

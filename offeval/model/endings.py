@@ -55,7 +55,9 @@ class Endings:
             classifiers = [_classify(inputs[inside], rows[inside], endings.base_logit, rng) for _ in range(count)]
             endings = replace(endings, classifiers=tuple(classifiers))
         if paid.std() > 0 and len(paid) > 1:
-            endings = replace(endings, payer=_regress(inputs[ends], (paid - paid.mean()) / paid.std(), rng))
+            endings = replace(
+                endings, payer=_regress(inputs[ends], (paid - paid.mean()) / paid.std(), rows.weights[ends], rng)
+            )
         return endings
 
     def chances(self, inputs: Floats, predicted: Floats) -> Floats:
@@ -105,14 +107,15 @@ def _classify(inputs: Floats, rows: Transitions, base_logit: float, rng: np.rand
     return train(Network.random([inputs.shape[1], *WIDTHS, 1], rng), inputs, batches, loss, held_out_error).network
 
 
-def _regress(inputs: Floats, values: Floats, rng: np.random.Generator) -> Network:
+def _regress(inputs: Floats, values: Floats, weights: Floats, rng: np.random.Generator) -> Network:
     import torch
 
     targets, (training, held_out) = torch.from_numpy(values.astype(np.float32)), split_rows(np.arange(len(values)), rng)
-    return train(
+    trained = train(
         Network.random([inputs.shape[1], *WIDTHS, 1], rng),
         inputs,
         rng.choice(training, (STEPS, min(BATCH, len(training)))),
         lambda outputs, batch: (outputs[:, 0] - targets[batch]).square().mean(),
         lambda network: float(np.mean((network(inputs[held_out])[:, 0] - values[held_out]) ** 2)),
-    ).network
+    )
+    return trained.network.with_exact_means(inputs, 0, values, weights)

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 WARM_UP_STEPS = 20
 DECAYING_SHARE = 0.7
+ROWS_PER_WEIGHT = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +39,22 @@ class Network:
         layers = [torch.from_numpy(layer) for layer in self.layers]
         parts = slices(len(inputs), 8 * max(layer.shape[1] for layer in self.layers))
         return np.concatenate([_forward(layers, torch.from_numpy(inputs[part])).numpy() for part in parts])
+
+    def with_exact_means(self, inputs: Floats, column: int, values: Floats, weights: Floats) -> "Network":
+        """Refit one output by least squares on the last hidden layer, where the rows are enough.
+
+        Steps of training leave a jitter that matters for a rare, large reward.
+        """
+        *hidden, last = self.layers
+        if len(inputs) < ROWS_PER_WEIGHT * len(last):
+            return self
+        reader = Network((*hidden, np.eye(len(last), dtype=np.float32)))
+        features, residuals = reader(inputs).astype(np.float64), values - self(inputs)[:, column]
+        gram = features.T @ (features * weights[:, None])
+        last = last.copy()
+        ridge = 1e-6 * np.trace(gram) / len(gram) * np.eye(len(gram))
+        last[:, column] += np.linalg.solve(gram + ridge, features.T @ (weights * residuals))
+        return Network((*hidden, last))
 
     def training(
         self,

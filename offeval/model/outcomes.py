@@ -27,7 +27,7 @@ class Prediction:
 
 @dataclass(frozen=True, eq=False)
 class Outcomes:
-    """The network supplies what a linear fit leaves of each real column's change, and of the reward, which comes last."""
+    """The network adds to a linear fit of each real column's change, and of the reward, which comes last."""
 
     real: Ints
     discrete: Ints
