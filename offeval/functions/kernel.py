@@ -16,10 +16,11 @@ from offeval.spaces import RowIndex
 CENTRES_BY_EFFORT = {"quick": 300, "default": 700, "thorough": 1600}
 MOST_CENTRES = 8192
 CANDIDATES_PER_CENTRE = 8
-STATE_BANDWIDTH = 2.0
+STATE_BANDWIDTH = 2.5
 ACTION_BANDWIDTH = 3.0
 """Both in units of the log's own spread. They are wide: a Matérn kernel can still bend sharply."""
-CATEGORY_BANDWIDTH = 3.0
+CATEGORY_BANDWIDTH = 6.0
+OUTLIER_PULL = 0.3
 DECORRELATION = 0.5
 CONSTANT = 30.0
 """The constant feature is large, so that the level of a function costs next to nothing in its norm."""
@@ -129,7 +130,7 @@ def _spread_out(points: Floats, count: int, rng: np.random.Generator) -> Ints:
     for _ in range(count - 1):
         offsets = points - points[chosen[-1]]
         nearest = np.minimum(nearest, np.einsum("ij,ij->i", offsets, offsets))
-        chosen.append(int(draw_columns(nearest[None] ** 0.3, rng)[0]))
+        chosen.append(int(draw_columns(nearest[None] ** OUTLIER_PULL, rng)[0]))
     return np.array(chosen)
 
 
