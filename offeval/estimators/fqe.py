@@ -55,7 +55,7 @@ class FQE(Estimator):
             fit = _fit_of(target, features.own_q, w)
         else:
             fit = _by_least_squares(target, features, _starting_point(target.problem, features, prior), count)
-        return learned.with_training_checked(fit, features)
+        return learned.with_training_checked(target, fit, features)
 
     @property
     def _functions(self) -> FunctionClass:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from offeval.estimators.estimator import Fit
+from offeval.estimators.returns import influence_of, start_values
 from offeval.functions import FeatureMap, FunctionClass, PairFunction
 from offeval.functions.features import Role
 from offeval.functions.neural import Neural, NeuralFeatures
@@ -31,11 +32,12 @@ def centre(features: FeatureMap, prior: PairFunction | None) -> PairFunction | N
     return (features.own_q or prior) if isinstance(features, NeuralFeatures) else prior
 
 
-def least_ridge(problem: Problem, features: FeatureMap) -> float:
-    """For the solve of q. Off-policy, an unrestrained last layer can undo the network's work."""
-    if isinstance(features, NeuralFeatures) and not features.is_table:
-        return float(RIDGE_ROWS * (problem.rows.weights @ problem.rows.weights))
-    return 0.0
+def value_ridge(problem: Problem, features: FeatureMap, by_evidence: float) -> float:
+    """Off-policy, an unrestrained last layer can undo a network's work. A table needs no restraint."""
+    if not isinstance(features, NeuralFeatures):
+        return by_evidence
+    weights = problem.rows.weights
+    return 0.0 if features.is_table else max(by_evidence, RIDGE_ROWS * float(weights @ weights))
 
 
 def weight_ridge_share(features: FeatureMap) -> float:
@@ -43,7 +45,7 @@ def weight_ridge_share(features: FeatureMap) -> float:
     return WEIGHT_RIDGE_SHARE if isinstance(features, NeuralFeatures) else 1.0
 
 
-def with_training_checked(fit: Fit, features: FeatureMap) -> Fit:
+def with_training_checked(target: Target, fit: Fit, features: FeatureMap) -> Fit:
     """Count the network's error of fitting in the interval, and withhold trust where it has not settled.
 
     The gap is how far the Bellman errors that remain, weighted by w, would still move the value.
@@ -60,9 +62,11 @@ def with_training_checked(fit: Fit, features: FeatureMap) -> Fit:
     findings = fit.findings
     if doubt > max(MOST_UNSETTLED * max(abs(scores.value), training.spread), 2 * scores.standard_error):
         findings += (_unsettled(training.drift, gap),)
-    widened = replace(
-        scores, influence=training.optimism * scores.influence, doubt=(scores.doubt[0] + doubt, scores.doubt[1] + doubt)
-    )
+    assert fit.q is not None
+    # Only the rows' share of the error is understated by a network that has learned them by heart.
+    of_starts = influence_of(target.problem, start_values(target, fit.q), np.zeros(len(target.problem.rows)))
+    influence = of_starts + training.optimism * (scores.influence - of_starts)
+    widened = replace(scores, influence=influence, doubt=(scores.doubt[0] + doubt, scores.doubt[1] + doubt))
     return replace(fit, scores=widened, findings=findings, diagnostics=diagnostics)
 
 

@@ -44,7 +44,7 @@ class MinimaxQ(Minimax):
 
         weights = target.problem.rows.weights
         ridge = game.ridge_by_evidence(noise_of, float(1 / (weights @ weights)))
-        return max(ridge, learned.least_ridge(target.problem, features))
+        return learned.value_ridge(target.problem, features, ridge)
 
 
 @dataclass(frozen=True, eq=False)

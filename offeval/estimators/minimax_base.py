@@ -93,7 +93,7 @@ class Minimax(Estimator):
             diagnostics=returns.diagnostics | solved.diagnostics,
             discriminator=solved.discriminator,
         )
-        return learned.with_training_checked(fit, self._feature_maps(target)[0])
+        return learned.with_training_checked(target, fit, self._feature_maps(target)[0])
 
     def solve(self, target: Target, without_fold: int | None = None) -> Functions:
         """The functions from all rows, or from all but one fold."""

@@ -16,6 +16,7 @@ from offeval.problem import Problem, States
 
 CONSTANT = 30.0
 """The constant feature is large, so that the level of a function costs next to nothing in its norm."""
+FEW_PAIRS = 16
 LEAST_SINGULAR_VALUE = 0.01
 """Of features that count as independent."""
 
@@ -30,7 +31,7 @@ class Training:
     spread: float
     """The size of q's variation over the log."""
     optimism: float
-    """Bellman errors on rows that training never saw, over those on rows that it did; at least 1."""
+    """The size of the Bellman errors on rows that training never saw, over that on all rows; at least 1."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,6 +91,10 @@ def table_axes(problem: Problem, network: Network) -> Floats | None:
     rows, few = problem.rows, problem.sample.rows[: 4 * network.size]
     if PairIndicators.of(few.states, few.actions).size > network.size or logged_pairs(problem).size > network.size:
         return None
+    pairs, data = logged_pairs(problem).size, problem.data
+    is_finite = data.observation_schema.is_finite and data.action_schema.is_finite
+    if not is_finite and pairs > max(FEW_PAIRS, len(rows) / 2):
+        return None  # points that seldom repeat must be smoothed, not interpolated
     firsts = np.unique(logged_pairs(problem).at(rows.states, rows.actions).indices, return_index=True)[1]
     features = last_layers((network,), rows.states[firsts], rows.actions[firsts]).astype(np.float64)
     _, sizes, axes = np.linalg.svd(features, full_matrices=False)

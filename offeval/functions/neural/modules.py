@@ -110,6 +110,6 @@ def feature_count(body: nn.Module, states: Floats, actions: Floats, device: str)
         answer = body(*(torch.as_tensor(part, device=device) for part in (states, actions)))
     except (TypeError, RuntimeError, IndexError) as error:
         raise SettingError(f"The module failed: {error}. {call}.") from error
-    if not isinstance(answer, Tensor) or answer.shape[:1] != (len(states),):
-        raise SettingError(f"The module must give one tensor, with a row of features for each pair. {call}.")
+    if not (isinstance(answer, Tensor) and answer.shape[:1] == (len(states),) and answer.isfinite().all()):
+        raise SettingError(f"The module must give one tensor, with a row of finite features for each pair. {call}.")
     return answer[0].numel()

@@ -41,6 +41,16 @@ class RowSampler:
         firsts = self.cumulative_chances.searchsorted(places * self.cumulative_chances[-1])
         return (firsts[:, None] + np.arange(run)).ravel() % len(self.cumulative_chances)
 
+    def influences(self) -> Floats:
+        """How much each row's Bellman error counts in training, directly and passed back. They sum to 1."""
+        total = chances = np.diff(self.cumulative_chances, prepend=0)
+        credit = np.ones(len(chances))
+        if self.traces is not None:
+            for place in range(1, RUN):
+                credit = 1 + np.roll(self.traces * credit, 1)
+                total = total + np.roll(chances, place) * credit
+        return total / total.sum()
+
     def passed_back(self, errors: Floats, drawn: Ints, later: Floats) -> Floats:
         """Each drawn row's error, plus its share of those that follow it in its run.
 

@@ -54,11 +54,6 @@ def train_values(
         following = _few(target.next_actions[drawn], rng).expect(learner.predict, rows.next_states[drawn])
         return rewards[drawn] / scale + problem.discounts[drawn, None] * (following @ knots.later)
 
-    def typical_error(among: Bools) -> float:
-        drawn = rng.permutation(np.flatnonzero(among))[:MOST_HELD_OUT]
-        parts = np.array_split(drawn, -(-len(drawn) // rows_per_backup))
-        return float(np.mean([np.abs(backed_up(part) - values(part)).mean() for part in parts]))
-
     starts = rng.choice(len(problem.starts), batch, p=problem.starts.weights)
     start_states, start_actions = problem.starts.states[starts], _few(target.start_actions[starts], rng)
 
@@ -80,8 +75,10 @@ def train_values(
         used = rng.permutation(np.flatnonzero(~is_held_out[drawn]))
         learner.regress(rows.states[drawn[used]], rows.actions[drawn[used]], targets[used] / growth, STEPS_PER_BACKUP)
 
-    optimism = typical_error(is_held_out) / (typical_error(~is_held_out) or np.inf) if is_held_out.any() else 1.0
-    return ValueFit(level, scale, abs(value() - earlier_value), max(1.0, optimism))
+    everything = np.array_split(np.arange(len(rows)), -(-len(rows) // rows_per_backup))
+    errors = scale * np.concatenate([backed_up(part) - values(part) for part in everything])
+    level = level + _level_shift(problem, knots, errors, sampler.influences())
+    return ValueFit(level, scale, abs(value() - earlier_value), _optimism(errors[:, -1], is_held_out))
 
 
 def _centred_rewards(target: Target, prior: PairFunction | None, knots: Knots) -> tuple[Floats, Floats]:
@@ -104,3 +101,15 @@ def _held_out(problem: Problem, rng: np.random.Generator) -> Bools:
     count = len(problem.rows)
     is_light = problem.rows.weights < 2 / count  # a row that carries much of the log's weight cannot be spared
     return is_light & (rng.permutation(count) < min(int(HELD_OUT_SHARE * count), MOST_HELD_OUT))
+
+
+def _level_shift(problem: Problem, knots: Knots, errors: Floats, influences: Floats) -> Floats:
+    """The constant that leaves the errors a mean of 0. Descent finds it only to within its own noise."""
+    carried = (influences @ problem.discounts) * knots.later
+    return np.linalg.solve(np.eye(len(carried)) - carried.T, influences @ errors)
+
+
+def _optimism(errors: Floats, is_held_out: Bools) -> float:
+    if not (is_held_out.any() and errors.any()):
+        return 1.0
+    return max(1.0, float(np.sqrt(np.mean(errors[is_held_out] ** 2) / np.mean(errors**2))))
