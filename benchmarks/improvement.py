@@ -1,10 +1,11 @@
 """How much `improve` and the other consumers of the oracle gain, judged by exact values or by simulation.
 
-python benchmarks/improvement.py tabular | small | online | consumers
-python benchmarks/improvement.py stored FOLDER START [--cql STEPS]
+python -m benchmarks.improvement tabular | small | online | consumers
+python -m benchmarks.improvement stored FOLDER START [--cql STEPS] [--subsets]
 """
 
 import argparse
+import importlib
 import json
 import time
 from dataclasses import dataclass
@@ -13,10 +14,10 @@ from pathlib import Path
 import gymnasium
 import numpy as np
 from gymnasium.envs.classic_control.cartpole import CartPoleVectorEnv
-from task_folder import read_task
 
 import offeval as oe
 import offeval_envs
+from benchmarks.task_folder import read_task
 from offeval.estimators import Estimator, Fit
 from offeval.functions.pair_functions import TableFunction
 from offeval.improvement import LogOracle, online_cpi, policy_gradient, politex
@@ -176,12 +177,24 @@ def consumers(seeds=3):
 def stored(folder, start_name, cql_steps):
     task = read_task(folder)
     start, truth = task.policies[start_name], true_values(folder, task)
+    importlib.import_module("torch")  # its import is charged to neither side
     better, seconds = timed(oe.improve, task.data, start, gamma=task.gamma)
     print(f"{start_name}: {truth(start)}; the task states {task.values[start_name]:.4g}")
     print(f"improve: {truth(better.policy)} in {seconds:.1f} s; {better}")
     if cql_steps:
         policy, seconds = timed(discrete_cql, task, cql_steps)
         print(f"DiscreteCQL, {cql_steps:,} steps: {truth(policy)} in {seconds:.1f} s")
+
+
+def subsets(folder, start_name):
+    """Parts of the log that are too small, or nearly so."""
+    task = read_task(folder)
+    start, truth = task.policies[start_name], true_values(folder, task)
+    print(f"{start_name}: {truth(start)}")
+    for seed, episodes in enumerate([12, 19, 40, 130] * 3):
+        part = task.data.subset(np.random.default_rng(seed).permutation(len(task.data.episodes))[:episodes])
+        better = oe.improve(part, start, gamma=task.gamma)
+        print(f"{episodes} episodes: {better}", truth(better.policy) if better.improved else "")
 
 
 def discrete_cql(task, steps):
@@ -263,8 +276,11 @@ if __name__ == "__main__":
     parser.add_argument("folder", nargs="?", type=Path, help="a stored task")
     parser.add_argument("start", nargs="?", help="the name of the task's policy to start from")
     parser.add_argument("--cql", type=int, default=0, metavar="STEPS", help="also train d3rlpy's DiscreteCQL")
+    parser.add_argument("--subsets", action="store_true", help="run on small parts of the log")
     options = parser.parse_args()
-    if options.part == "stored":
+    if options.part == "stored" and options.subsets:
+        subsets(options.folder, options.start)
+    elif options.part == "stored":
         stored(options.folder, options.start, options.cql)
     else:
         {"tabular": tabular, "small": small, "online": online, "consumers": consumers}[options.part]()

@@ -115,7 +115,7 @@ class _Spec:
                 raise SettingError("average and nearest apply only to columns:PATTERN.")
             model = Policy.from_columns(data, self.columns, **lookup) if self.columns else self._model()
             if isinstance(model, Path) and model.suffix.lower() == SAVED_SUFFIX:
-                model = saved_policy(model, self.start and self.start.load(data, trust_code))
+                model = saved_policy(model, self.start.load(data, trust_code) if self.start else None)
             elif self.start:
                 raise SettingError(f"start applies only to a {SAVED_SUFFIX} file.")
             return as_policy(model, trust_code=trust_code, **options)

@@ -8,8 +8,8 @@ from offeval.arrays import Bools, Encoded, slices
 from offeval.errors import PolicyError
 from offeval.improvement.log_oracle import LogOracle
 from offeval.policies import Policy, as_policy
-from offeval.policies.from_torch import _Network
 from offeval.policies.networks import ROW_CELLS
+from offeval.policies.torch_network import TorchNetwork
 from offeval.spaces import Schema
 from offeval.truth.checks import check_count
 
@@ -44,7 +44,7 @@ def add_gradient(oracle: LogOracle, module: Any) -> None:
             chances.shape
         )
         advantages = values - (chances * values).sum(axis=1, keepdims=True)
-        output = _Network(module)._forward(problem.data.observation_schema.decode(states))
+        output = TorchNetwork(module).forward(problem.data.observation_schema.decode(states))
         masks = None if rows.masks is None else rows.masks[part]
         log_probs = _log_probs(output, actions, masks, problem.data.action_schema, next(module.parameters()))
         (-log_probs.new_tensor(visits[part] * chances * advantages) * log_probs).sum().backward()

@@ -4,18 +4,24 @@ from dataclasses import replace
 
 import numpy as np
 
+from offeval.arrays import Floats
+from offeval.estimators import Default, Estimator, Fit
 from offeval.estimators.assessment import estimate
 from offeval.estimators.returns import returns_of
 from offeval.improvement.cpi import ROUNDING
 from offeval.improvement.log_oracle import LogOracle
 from offeval.improvement.oracle import difference
-from offeval.improvement.table import CautiousTable
-from offeval.inference import Difference, Finding, Scores
+from offeval.improvement.table import CautiousTable, fits_in_a_table
+from offeval.inference import Difference, Finding
 from offeval.problem import Problem, Target
 from offeval.problem.problem import FEWEST_UNITS
 
-IN_THE_INTERVAL = {"few-effective-rows", "few-episodes"}
-"""Findings that do not block a gain, since its interval already widens for them."""
+FEW_ROWS = {"few-effective-rows", "few-episodes"}
+MODEL_DISSENTS = Finding(
+    "model-dissents",
+    "Only the kernel solve shows a gain. In the model that was learned from the held-out part, the new policy loses.",
+    blocks_trust=True,
+)
 
 
 def split(problem: Problem, share: float) -> tuple[Problem, Problem] | None:
@@ -39,27 +45,37 @@ def split(problem: Problem, share: float) -> tuple[Problem, Problem] | None:
     return replace(problem, data=parts[0]), replace(problem, data=parts[1])
 
 
-def measured_gain(new: LogOracle, old: LogOracle, problem: Problem) -> tuple[Difference, tuple[Finding, ...]]:
-    """The two policies' difference, fitted afresh on `problem`, with the doubts about it."""
-    fresh = [replace(oracle, target=Target.of(problem, oracle.policy)) for oracle in (new, old)]
-    scores = fresh[0].scores - fresh[1].scores
-    if all(oracle.fit.w is not None for oracle in fresh):
-        # On few rows a fit leaves residuals that are too small. Those of the q that never saw these rows are not.
-        unseen = _influence(new, fresh[0]) - _influence(old, fresh[1])
-        scores = max(scores, replace(scores, influence=unseen.influence), key=lambda each: each.standard_error)
-    findings = (*_doubts(fresh[0], "new"), *_doubts(fresh[1], "starting"))
-    return difference(scores, new.level, not findings, ROUNDING * abs(fresh[1].scores.value)), findings
+def measured_gain(
+    new: LogOracle, old: LogOracle, problem: Problem, judge: Estimator | None
+) -> tuple[Difference, tuple[Finding, ...]]:
+    """The two policies' difference, fitted afresh on `problem`, with the doubts about it.
 
-
-def _influence(chooser: LogOracle, fresh: LogOracle) -> Scores:
-    assert fresh.fit.w is not None
-    return Scores(0.0, returns_of(fresh.target, [chooser.q_function.function], [fresh.fit.w]).influence)
-
-
-def _doubts(oracle: LogOracle, name: str) -> list[Finding]:
-    counted = IN_THE_INTERVAL | ({"unsupported"} if isinstance(oracle.estimator, CautiousTable) else set())
-    return [
+    A kernel solve must not judge its own choice: on any part of the log it errs in the same direction.
+    """
+    judge = judge or (CautiousTable() if fits_in_a_table(old.target.problem) else Default())
+    targets = [Target.of(problem, oracle.policy) for oracle in (new, old)]
+    fits, answers = zip(*((judge.fit_once(each), estimate(each, judge, new.level)) for each in targets), strict=True)
+    # These doubts are in a cautious table's own interval. In one-step episodes no error builds up from few rows.
+    counted = FEW_ROWS if not problem.discounts.any() else set()
+    scores = answers[0].scores - answers[1].scores
+    if isinstance(judge, CautiousTable):
+        counted, scores = FEW_ROWS | {"unsupported"}, fits[0].scores - fits[1].scores
+    if all(fit.w is not None and fit.occupancy is None for fit in fits):
+        # On few rows a solve leaves residuals that are too small. Those of the q that never saw these rows are not.
+        influence = _influence(new, targets[0], fits[0]) - _influence(old, targets[1], fits[1])
+        scores = max(scores, replace(scores, influence=influence), key=lambda each: each.standard_error)
+    findings = [
         replace(finding, message=f"The {name} policy, on the held-out part: {finding.message}")
-        for finding in estimate(oracle.target, oracle.estimator, oracle.level).findings
+        for name, answer in zip(("new", "starting"), answers, strict=True)
+        for finding in answer.findings
         if finding.blocks_trust and finding.code not in counted
     ]
+    in_model = [fit.diagnostics.get("model_value", np.nan) for fit in fits]
+    if scores.value > 0 and in_model[0] < in_model[1]:
+        findings.append(MODEL_DISSENTS)
+    return difference(scores, new.level, not findings, ROUNDING * abs(answers[1].value)), tuple(findings)
+
+
+def _influence(chooser: LogOracle, target: Target, fit: Fit) -> Floats:
+    assert fit.w is not None
+    return returns_of(target, [chooser.q_function.function], [fit.w]).influence

@@ -13,7 +13,7 @@ from offeval.evaluation.saving import load_result, save_result, saveable
 from offeval.evaluation.saving.users_code import MissingPolicy
 from offeval.improvement.cpi import Step, StepSize, check_steps, policy_iteration
 from offeval.improvement.holdout import measured_gain, split
-from offeval.improvement.log_oracle import LogOracle, first_target, quick_estimator
+from offeval.improvement.log_oracle import LogOracle, check_estimator, first_target, quick_estimator
 from offeval.improvement.policy import ImprovedPolicy
 from offeval.improvement.table import CautiousTable, is_noiseless
 from offeval.inference import Difference, Finding
@@ -58,6 +58,7 @@ def improve(
     *,
     gamma: float,
     estimator: Estimator | None = None,
+    judge: Estimator | None = None,
     step: StepSize = "search",
     iterations: int = 10,
     held_out: float = 0.25,
@@ -68,14 +69,16 @@ def improve(
 ) -> Improvement:
     """Conservative policy iteration from `policy`, within the actions that the log supports and allows.
 
-    The share `held_out` of the episodes only measures the gain. Unless its interval lies above 0, `policy` is kept.
+    `estimator` chooses the steps. `judge` measures their gain on the share `held_out` of the episodes, which had no say
+    in them. Unless that gain is trusted and its interval lies above 0, `policy` is kept.
     """
     check_steps(step, iterations)
+    check_estimator(judge, "judge")
     if not 0 < held_out < 1:
         raise SettingError(f"held_out is a share of the episodes, between 0 and 1, not {held_out}.")
     whole = first_target(data, policy, gamma, estimator, level, seed, effort)
     kept = Improvement(whole.policy, NO_GAIN, findings=tuple(notes_on_log(whole.problem)))
-    if estimator is None and is_noiseless(whole.problem):
+    if estimator is None and judge is None and is_noiseless(whole.problem):
         first, measuring = LogOracle(whole, CautiousTable(is_noiseless=True), level), None
     elif parts := split(whole.problem, held_out):
         first = LogOracle(Target(parts[0], whole.policy), estimator or quick_estimator(parts[0]), level)
@@ -91,7 +94,7 @@ def improve(
             advance(len(history), iterations)
         if not history:
             return _noting(kept, NO_STEP)
-        gain, findings = _plain_gain(last, first) if measuring is None else measured_gain(last, first, measuring)
+        gain, findings = measured_gain(last, first, measuring, judge) if measuring else _plain_gain(last, first)
     tried = _noting(replace(kept, history=tuple(history)), *findings)
     if gain.verdict == "better":
         return replace(tried, policy=last.policy, gain=gain)

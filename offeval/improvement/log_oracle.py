@@ -18,7 +18,7 @@ from offeval.functions import FittedFunction, Kernel, PairFunction
 from offeval.improvement.oracle import Oracle, difference, on_arrays
 from offeval.improvement.smoothed import SmoothedQ
 from offeval.improvement.support import Support
-from offeval.improvement.table import CautiousTable, suits_a_table
+from offeval.improvement.table import CautiousTable, fits_in_a_table
 from offeval.inference import Difference, Scores
 from offeval.policies import Policy, as_policy
 from offeval.problem import Effort, Problem, Target
@@ -57,15 +57,19 @@ def first_target(
     data: Dataset, policy: Any, gamma: float, estimator: Estimator | None, level: float, seed: int, effort: Effort
 ) -> Target:
     """Checks the arguments that all consumers share, and puts the policy on the log."""
-    if not (estimator is None or isinstance(estimator, Estimator)):
-        raise SettingError("estimator must be one estimator that fits q, such as MinimaxQ(Kernel()).")
+    check_estimator(estimator, "estimator")
     _check_level(level)
     return targets_on(Problem(_checked(data), gamma, None, seed, effort), {"": as_policy(policy)})[""]
 
 
+def check_estimator(estimator: object, name: str) -> None:
+    if not (estimator is None or isinstance(estimator, Estimator)):
+        raise SettingError(f"{name} must be one estimator, such as MinimaxQ(Kernel()).")
+
+
 def quick_estimator(problem: Problem, measure: MeasureLike | None = None) -> Estimator:
     """One closed-form solve for each policy. A table leaves a measure nothing to choose."""
-    return CautiousTable() if suits_a_table(problem) else SmoothedQ(Kernel(), measure=measure)
+    return CautiousTable() if fits_in_a_table(problem) else SmoothedQ(Kernel(), measure=measure)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -90,7 +94,7 @@ class LogOracle(Oracle):
 
     @cached_property
     def fit(self) -> Fit:
-        return self.estimator.fit(self.target)
+        return self.estimator.fit_once(self.target)
 
     @property
     def scores(self) -> Scores:

@@ -80,7 +80,7 @@ class Oracle(Protocol):
 
 def on_arrays(function: Callable[..., Floats], *batches: Batch) -> Any:
     """Call a NumPy function on arrays or tensors. Tensors get a tensor back, on their device and with no gradient."""
-    tensors = [leaf for leaf in leaves(batches) if comes_from(leaf, "torch", "Tensor")]
+    tensors: list[Any] = [leaf for leaf in leaves(batches) if comes_from(leaf, "torch", "Tensor")]
     if not tensors:
         return function(*batches)
     import torch

@@ -7,12 +7,11 @@ import numpy as np
 from offeval.arrays import Bools, Encoded, Floats, Ints, slices
 from offeval.evaluation.saving import saveable
 from offeval.functions.embedding import Embedding, squared_distances
+from offeval.functions.tabular import suits_a_table
 from offeval.policies.factored import can_be_listed
 from offeval.problem import Problem
 from offeval.spaces import RowIndex, Schema
 
-MOST_NEW_STATES = 0.05
-"""States count as repeating while at most this share of the rows stands at a state that no other row has."""
 MENU_PER_COLUMN = 24
 LONGEST_MENU = 192
 ROWS_PER_PAIR = 12
@@ -96,18 +95,6 @@ class Support:
         return (self.counts > 0) & (True if self.always_allowed is None else self.always_allowed)
 
 
-def has_repeating_states(problem: Problem) -> bool:
-    """Whether states have names, or come back so often that their numbers serve as names."""
-
-    def compute() -> bool:
-        schema, states = problem.data.observation_schema, problem.rows.states
-        if schema.is_finite and schema.width == 1:
-            return True
-        return bool((np.bincount(RowIndex.of(states).find(states)) == 1).sum() <= MOST_NEW_STATES * len(states))
-
-    return problem.shared("has repeating states", compute)
-
-
 def _far_apart(points: Floats, count: int) -> list[int]:
     """Each next point is the one farthest from all before it."""
     chosen, nearest = [0], ((points - points[0]) ** 2).sum(axis=1)
@@ -126,7 +113,7 @@ def _support_of(problem: Problem) -> Support:
         nearest = NearestRows.of(actions, rows.actions, min(MENU_PER_COLUMN * actions.width, LONGEST_MENU), rng)
         menu, taken = nearest.rows, nearest.find(rows.actions)
     cells: RowIndex | NearestRows = RowIndex.of(rows.states)
-    if not has_repeating_states(problem):
+    if not (suits_a_table(problem) or (observations.is_finite and observations.width == 1)):
         count = min(max(1, len(rows) // (ROWS_PER_PAIR * len(menu))), MOST_CELLS)
         cells = NearestRows.of(observations, rows.states, count, rng)
     places, counts = cells.find(rows.states), np.zeros((len(cells) + 1, len(menu)))

@@ -7,10 +7,10 @@ from scipy import sparse
 
 from offeval.arrays import Encoded, Floats
 from offeval.estimators import Estimator, Fit, MinimaxQ
+from offeval.estimators.moments import sums_by
 from offeval.estimators.priors import average_level
 from offeval.functions import PairFunction, Tabular
-from offeval.functions.tabular import logged_pairs
-from offeval.improvement.support import has_repeating_states
+from offeval.functions.tabular import logged_pairs, suits_a_table
 from offeval.policies import WeightedActions
 from offeval.policies.factored import can_be_listed
 from offeval.problem import Problem, States, Target
@@ -59,9 +59,9 @@ class LoggedValues(PairFunction):
     def of(problem: Problem) -> PairFunction:
         rows, states, level = problem.rows, logged_pairs(problem).states, average_level(problem).levels[0]
         here, there, size = states.find(rows.states), states.find(rows.next_states), len(states)
-        flows, shares = rows.weights * problem.discounts, np.bincount(here, rows.weights, size)
+        flows, shares = rows.weights * problem.discounts, sums_by(here, rows.weights)
         onward = sparse.csr_array((flows * (there >= 0), (here, there.clip(0))), shape=(size, size))
-        paid = np.bincount(here, rows.weights * rows.rewards + flows * (there < 0) * level, size)
+        paid = sums_by(here, rows.weights * rows.rewards + flows * (there < 0) * level)
         values = SquareSystem.factor(sparse.diags_array(shares) - onward, shares).solve(paid)
         return LoggedValues(states, np.r_[values, level])
 
@@ -69,8 +69,8 @@ class LoggedValues(PairFunction):
         return self.levels[states.keep(self, lambda: self.states.find(states.matrix)), None]
 
 
-def suits_a_table(problem: Problem) -> bool:
-    return can_be_listed(problem.data.action_schema) and has_repeating_states(problem)
+def fits_in_a_table(problem: Problem) -> bool:
+    return can_be_listed(problem.data.action_schema) and suits_a_table(problem)
 
 
 def is_noiseless(problem: Problem) -> bool:
@@ -84,9 +84,9 @@ def is_noiseless(problem: Problem) -> bool:
         if len(RowIndex.of(outcomes)) > pairs:
             return False
         missing = counts[logged_pairs(problem).states.find(rows.states)] == 0
-        return len(rows) >= 2 * pairs or not (missing if rows.masks is None else missing & rows.masks).any()
+        return bool(len(rows) >= 2 * pairs or not (missing if rows.masks is None else missing & rows.masks).any())
 
-    return suits_a_table(problem) and problem.shared("is noiseless", compute)
+    return fits_in_a_table(problem) and problem.shared("is noiseless", compute)
 
 
 def _counts(problem: Problem) -> Floats:
@@ -104,7 +104,8 @@ def _flows(target: Target, fit: Fit) -> Floats:
 
     def into(matrix: Encoded, choices: WeightedActions, weights: Floats) -> Floats:
         cells = states.find(matrix)[:, None] % (len(states) + 1) * schema.size + schema.indices(choices.actions)
-        return np.bincount(cells.ravel(), (weights[:, None] * choices.weights).ravel(), (len(states) + 1) * schema.size)
+        shares = (weights[:, None] * choices.weights).ravel()
+        return np.bincount(cells.ravel(), shares, (len(states) + 1) * schema.size).astype(float)
 
     onward = problem.rows.weights * problem.discounts * fit.visits.onward
     flows = into(problem.starts.states, target.start_actions, problem.starts.weights)

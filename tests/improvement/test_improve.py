@@ -1,3 +1,5 @@
+from dataclasses import dataclass, replace
+
 import gymnasium
 import numpy as np
 import pytest
@@ -5,7 +7,9 @@ from gymnasium import spaces
 
 import offeval as oe
 from offeval.errors import DataError, PolicyError, SettingError
+from offeval.estimators import Estimator
 from offeval.improvement.holdout import split
+from offeval.inference import Finding
 from offeval.problem import Problem
 from offeval_envs import RandomMDP
 
@@ -100,6 +104,28 @@ def test_noise_is_not_taken_for_a_gain():
         results.append(oe.improve(data, UNIFORM, gamma=0.9))
     assert np.mean([bool(result.history) for result in results]) > 0.5
     assert np.mean([result.improved for result in results]) <= 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Doubting(Estimator):
+    """A sound tabular solve that also reports a model in which better policies lose, or a doubt of its own."""
+
+    has_model: bool
+
+    def fit(self, target):
+        fit = oe.MinimaxQ(oe.Tabular()).fit(target)
+        if self.has_model:
+            return replace(fit, diagnostics={"model_value": -fit.scores.value})
+        return replace(fit, findings=(Finding("doubt", "A doubt.", blocks_trust=True),))
+
+
+@pytest.mark.parametrize(("has_model", "code"), [(True, "model-dissents"), (False, "doubt")])
+def test_a_gain_that_the_judge_doubts_is_not_taken(has_model, code):
+    data = random_mdp().sample_log(UNIFORM, 200, 40, 0)
+    assert oe.improve(data, UNIFORM, gamma=0.9, judge=oe.MinimaxQ(oe.Tabular())).improved
+    doubted = oe.improve(data, UNIFORM, gamma=0.9, judge=Doubting(has_model))
+    assert doubted.policy.probs([0]) == pytest.approx(np.full((1, 3), 1 / 3))
+    assert code in [finding.code for finding in doubted.findings]
 
 
 def test_the_parts_share_no_episode():
