@@ -107,6 +107,26 @@ def compare_loaders() -> bool:
     return is_never_slower
 
 
+def compare_tables(rows: int = 500_000) -> None:
+    """DuckDB's bare read is a floor rather than a peer: it checks nothing and finds no episodes."""
+    import duckdb
+
+    rng, steps = np.random.default_rng(0), np.arange(rows) % 50
+    table = {"episode": np.arange(rows) // 50, "step": steps, "reward": rng.random(rows).round(3)}
+    table |= {f"obs_{place}": rng.normal(size=rows).round(4) for place in range(6)}
+    table |= {"action": rng.choice(["none", "low", "high"], rows).astype(object), "terminated": steps == 49}
+    print(f"\n{'table':16}{'load, ms':>10}{'DuckDB, ms':>12}{'ratio':>7}")
+    with tempfile.TemporaryDirectory() as folder, duckdb.connect() as database:
+        database.register("steps", table)
+        for kind in ("csv", "json", "parquet"):
+            path = f"{folder}/log.{kind}"
+            database.execute(f"COPY steps TO '{path}'")
+            ours, own = least_seconds(
+                lambda at=path: oe.load(at), lambda at=path: database.sql(f"FROM '{at}'").fetchnumpy()
+            )
+            print(f"{kind:16}{1e3 * ours:10.0f}{1e3 * own:12.0f}{ours / own:7.1f}")
+
+
 def collect_overhead(env: Any, episodes: int) -> tuple[float, float]:
     """The env's microseconds a step, and what `collect` adds as a share. Both loops replay the same draws."""
     is_vector = isinstance(env, gymnasium.vector.VectorEnv)
@@ -160,4 +180,5 @@ if __name__ == "__main__":
 
     structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.ERROR))  # d3rlpy's chatter
     compare_collectors()
+    compare_tables()
     sys.exit(not compare_loaders())

@@ -65,7 +65,9 @@ def _log_source(
     rewards_on_arrival: Annotated[
         bool, _option("--rewards-on-arrival", "A step's reward stands on the following row.")
     ] = False,
-    time_limit: Annotated[int | None, _option("--time-limit", "Done after this many steps is a cut.", "STEPS")] = None,
+    time_limit: Annotated[
+        int | None, _option("--time-limit", "Done after this many steps is a cut; with 0 it never is.", "STEPS")
+    ] = None,
     decimal: Annotated[str | None, _option("--decimal", "The decimal mark: a point or a comma.", "MARK")] = None,
     date_format: Annotated[str | None, _option("--date-format", "Such as '%d/%m/%Y %H:%M'.", "FORMAT")] = None,
     encoding: Annotated[str | None, _option("--encoding", "Of text that is not UTF-8, as cp1252.", "NAME")] = None,

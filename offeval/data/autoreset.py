@@ -15,8 +15,7 @@ from gymnasium.wrappers import TransformObservation
 
 from offeval.arrays import Batch
 from offeval.data.behavior import copier
-from offeval.data.env_masks import assuming
-from offeval.data.episodes import Episodes
+from offeval.data.episodes import Episodes, assuming
 from offeval.spaces import concatenate, leaves, map_leaves
 
 

@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Callable
 from copy import deepcopy
-from functools import cache
+from functools import cache, partial
 from itertools import accumulate
 from typing import Any
 
@@ -21,7 +21,10 @@ def copier(space: spaces.Space[Any], is_batch: bool = False) -> Callable[[Any], 
     """The quickest way to keep a member of the space, or a batch, safe from an env that reuses its buffers."""
     if isinstance(space, spaces.Discrete) and not is_batch:
         return int
-    return deepcopy if isinstance(space, spaces.Dict | spaces.Tuple) else np.array
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        return deepcopy
+    # Rows are picked from batches later, which is slow where an env lays them out column by column.
+    return partial(np.array, order="C") if is_batch else np.array
 
 
 class Behavior:

@@ -9,8 +9,8 @@ from gymnasium.vector import VectorEnv
 
 from offeval.data.behavior import Behavior, copier
 from offeval.data.dataset import Dataset
-from offeval.data.env_masks import assuming, masks_by_row, without_ignored_masks
-from offeval.data.episodes import Episodes
+from offeval.data.env_masks import masks_by_row, without_ignored_masks
+from offeval.data.episodes import Episodes, assuming
 from offeval.data.vector_run import VectorRun
 from offeval.errors import PolicyError, SettingError
 from offeval.policies import as_policy

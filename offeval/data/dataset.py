@@ -10,13 +10,14 @@ from gymnasium import spaces
 from numpy.typing import ArrayLike, NDArray
 
 from offeval.arrays import Batch, Bools, Floats
-from offeval.data.encoding import Encoder, encode_episodes, masks_at
+from offeval.data.encoding import Encoder, censoring_weights, encode_episodes, masks_at
 from offeval.data.episodes import Episodes
 from offeval.data.fields import batch_field, flag_field, mask_field, number_field, weight_field
 from offeval.data.origin import Origin, SkippedRows
 from offeval.data.rows import EpisodeIndex, Starts, Transitions
 from offeval.data.tables import TableOptions, read_table
 from offeval.data.tables.export import export_table
+from offeval.data.time_limits import without_lone_flag
 from offeval.spaces import Schema
 
 NO_SUCCESSOR = "the episode was cut here and its final observation was not stored, so the row leads nowhere"
@@ -37,9 +38,9 @@ class Dataset:
     is_action_space_inferred: bool
 
     @staticmethod
-    def from_episodes(episodes: Episodes, initial_observations: Any = None) -> "Dataset":
+    def from_episodes(episodes: Episodes, initial_observations: Any = None, time_limit: int | None = None) -> "Dataset":
         """The way in for every reader. `initial_observations` replaces the episodes' own first observations."""
-        encoder, rows, starts, index = encode_episodes(episodes, initial_observations)
+        encoder, rows, starts, index = encode_episodes(without_lone_flag(episodes, time_limit), initial_observations)
         origin = encoder.origin
         if index.lacks_successor.any():
             unusable = SkippedRows(NO_SUCCESSOR, origin.row_numbers(index.last_rows[index.lacks_successor]))
@@ -63,7 +64,10 @@ class Dataset:
         observation_space: spaces.Space[Any] | None = None,
         action_space: spaces.Space[Any] | None = None,
     ) -> "Dataset":
-        """Rows in episode order. An episode ends at a flag, at a change of id, and at the last row."""
+        """Rows in episode order. An episode ends at a flag, at a change of id, and at the last row.
+
+        In place of `next_observations`, `observations` may hold one more row for each episode: its final one.
+        """
         episodes = Episodes.from_rows(
             observations=observations,
             actions=actions,
@@ -76,6 +80,7 @@ class Dataset:
             action_masks=action_masks,
             observation_space=observation_space,
             action_space=action_space,
+            origin=Origin.of_arrays(observations),
         )
         return Dataset.from_episodes(episodes, initial_observations)
 
@@ -97,7 +102,7 @@ class Dataset:
         action_space: spaces.Space[Any] | None = None,
     ) -> "Dataset":
         """Independent (s, a, r, s′) tuples in any order, with the start states apart. Weights need not sum to 1."""
-        origin = Origin()
+        origin = Origin.of_arrays(observations)
         rows = len(number_field(rewards, "rewards", None, origin))
         if not rows:
             raise origin.error("the log holds no rows.")
@@ -131,11 +136,12 @@ class Dataset:
         observation_space: spaces.Space[Any] | None = None,
         action_space: spaces.Space[Any] | None = None,
         initial_observations: Any = None,
+        time_limit: int | None = None,
         **options: Any,
     ) -> "Dataset":
         """A pandas, Polars or Arrow table with one row for each step. The options are those of `load`."""
         episodes = read_table(table, TableOptions(**options), observation_space, action_space)
-        return Dataset.from_episodes(episodes, initial_observations)
+        return Dataset.from_episodes(episodes, initial_observations, time_limit)
 
     @cached_property
     def transitions(self) -> Transitions:
@@ -208,6 +214,21 @@ class Dataset:
             episodes=None if self.episodes is None else self.episodes[is_kept],
             origin=replace(self.origin, rows=self.origin.row_numbers(steps), kept=kept),
         )
+
+    def without_cut_finals(self, reason: str) -> "Dataset":
+        """The log as if no cut episode had stored its final observation. The rows that this costs are listed."""
+        assert self.episodes is not None
+        rows, before = self.logged, self.episodes
+        index = replace(before, has_final=before.has_final & before.terminated)
+        last_rows = index.last_rows[before.has_final & ~before.terminated]
+        rows = replace(rows, next_states=rows.next_states.copy(), weights=censoring_weights(index))
+        rows.next_states[last_rows] = rows.states[last_rows]
+        if rows.masks is not None and rows.next_masks is not None:
+            next_masks = rows.next_masks.copy()
+            next_masks[last_rows] = rows.masks[last_rows]
+            rows = replace(rows, next_masks=next_masks)
+        skipped = (*self.origin.skipped, SkippedRows(reason, self.origin.row_numbers(last_rows)))
+        return replace(self, logged=rows, episodes=index, origin=replace(self.origin, skipped=skipped))
 
     def episode_returns(self, gamma: float = 1.0) -> Floats:
         """The sum of each episode's logged rewards, discounted by `gamma`."""

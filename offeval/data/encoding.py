@@ -12,7 +12,17 @@ from offeval.data.episodes import Episodes
 from offeval.data.fields import batch_field, mask_field, number_field, probability_field, refuse_rows, weight_field
 from offeval.data.origin import Origin
 from offeval.data.rows import EpisodeIndex, Starts, Transitions
-from offeval.spaces import RowIndex, Schema, batch_length, concatenate, infer_space, map_leaves, take
+from offeval.spaces import (
+    Labels,
+    RowIndex,
+    Schema,
+    batch_length,
+    concatenate,
+    infer_space,
+    map_leaves,
+    take,
+    with_names,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +50,9 @@ class Encoder:
         if action_space is None:
             action_space = infer_space(actions)
             assumptions.append(f"No action space was given; actions were read as {action_space}.")
+            if isinstance(action_space, Labels):
+                assumptions[-1] += " A policy's unnamed probabilities follow that order."
+        observation_space = with_names(observation_space, origin.columns.get("observations", ()))
         origin = replace(origin, assumptions=(*origin.assumptions, *assumptions))
         return Encoder(Schema(observation_space), Schema(action_space), origin)
 
@@ -106,7 +119,7 @@ def encode_episodes(episodes: Episodes, initial_observations: Any) -> tuple[Enco
     states, last_rows = encoder.states(episodes.observations, "observations"), index.last_rows
     following = np.arange(1, len(states) + 1)
     following[last_rows] = last_rows
-    next_states = states[following]
+    next_states = take(states, following)
     if finals is not None:
         final_states = encoder.states(finals, "next_observations", last_rows[has_final])
         next_states = next_states.astype(np.result_type(states, final_states), copy=False)
@@ -119,7 +132,7 @@ def encode_episodes(episodes: Episodes, initial_observations: Any) -> tuple[Enco
         rewards=episodes.rewards,
         next_states=next_states,
         terminated=terminated,
-        weights=_censoring_weights(index),
+        weights=censoring_weights(index),
         episodes=np.arange(len(index)).repeat(index.lengths),
         action_probs=episodes.action_probs,
         action_masks=episodes.action_masks,
@@ -165,7 +178,7 @@ def _stored_finals(episodes: Episodes) -> tuple[Bools, Batch | None]:
     return has_final, take(finals, is_kept) if is_kept.any() else None
 
 
-def _censoring_weights(index: EpisodeIndex) -> Floats:
+def censoring_weights(index: EpisodeIndex) -> Floats:
     """Weight 0 for a last row that leads nowhere, and a matching discount on rows that ended at the same step.
 
     Losing only the rows that went on would make endings look more common than they are.

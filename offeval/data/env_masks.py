@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from offeval.data.episodes import Episodes
+from offeval.data.episodes import Episodes, assuming
 from offeval.spaces import Schema
 
 
@@ -38,8 +38,3 @@ def without_ignored_masks(log: Episodes) -> Episodes:
             return log
         reason = f"the env accepted {forbidden:,} actions that they forbid"
     return assuming(replace(log, action_masks=None), f"The env's action masks were left out, since {reason}.")
-
-
-def assuming(log: Episodes, sentence: str) -> Episodes:
-    """The log, with one more of the assumptions that its results will state."""
-    return replace(log, origin=replace(log.origin, assumptions=(*log.origin.assumptions, sentence)))

@@ -13,6 +13,11 @@ from offeval.data.fields import batch_field, flag_field, number_field, refuse_ro
 from offeval.data.origin import Origin
 from offeval.spaces import as_batch, batch_length, concatenate, leaves, map_leaves, take
 
+JUMP = (
+    "the next observation is not the following row's observation, yet the episode does not end here. "
+    "Mark the end of the episode, or use Dataset.from_transitions if the rows are loose tuples."
+)
+
 
 @dataclass(frozen=True, eq=False)
 class Episode:
@@ -26,6 +31,15 @@ class Episode:
     action_masks: ArrayLike | None = None
     is_from_start: bool = True
     """False where the recording began in the middle of the episode."""
+
+
+@dataclass(frozen=True, eq=False)
+class LoneFlag:
+    """A flag such as `done`, which a source sets at time limits as well as at real endings."""
+
+    name: str
+    steps: Ints
+    """For each episode, the steps that it had run by its last row, logged or not."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +60,8 @@ class Episodes:
     final_observations: Batch | None
     """Only of the episodes that have one."""
     is_from_start: Bools | None = None
+    lone_flag: LoneFlag | None = None
+    """Set where `terminated` holds such a flag."""
     # Optional, one entry for each step.
     action_probs: ArrayLike | None = None
     action_masks: ArrayLike | None = None
@@ -124,7 +140,6 @@ class Episodes:
             raise origin.error(
                 "nothing says where episodes end. Supply episode ids, or terminated and truncated flags."
             )
-        observations = batch_field(observations, "observations", rows, observation_space, origin)
         is_terminal = flag_field(terminated, "terminated", rows, origin)
         is_last = is_terminal | flag_field(truncated, "truncated", rows, origin)
         is_last[-1] = True
@@ -132,14 +147,19 @@ class Episodes:
             ids = batch_field(episode_ids, "episode_ids", rows, None, origin)
             is_last[:-1] |= ids[1:] != ids[:-1]
         last_rows = np.flatnonzero(is_last)
+        observations, finals = batch_field(observations, "observations", None, observation_space, origin), None
+        if next_observations is None and batch_length(observations) == rows + len(last_rows):
+            is_final = np.insert(np.zeros(rows, bool), last_rows + 1, True)
+            observations, finals = take(observations, ~is_final), take(observations, is_final)
+        observations = batch_field(observations, "observations", rows, observation_space, origin)
         episodes = Episodes(
             observations=observations,
             actions=batch_field(actions, "actions", rows, action_space, origin),
             rewards=rewards,
             lengths=np.diff(last_rows, prepend=-1),
             terminated=is_terminal[last_rows],
-            has_final=np.zeros(len(last_rows), bool),
-            final_observations=None,
+            has_final=np.full(len(last_rows), finals is not None),
+            final_observations=finals,
             action_probs=action_probs,
             action_masks=action_masks,
             observation_space=observation_space,
@@ -151,14 +171,13 @@ class Episodes:
         successors = batch_field(next_observations, "next_observations", rows, observation_space, origin)
         with origin.naming("next_observations"):
             is_jump = jumps(observations, successors)
-        refuse_rows(
-            is_jump & ~is_last,
-            "the next observation is not the following row's observation, yet the episode does not end here. "
-            "Mark the end of the episode, or use Dataset.from_transitions if the rows are loose tuples.",
-            "next_observations",
-            origin,
-        )
+        refuse_rows(is_jump & ~is_last, JUMP, "next_observations", origin)
         return replace(episodes, has_final=~episodes.has_final, final_observations=take(successors, last_rows))
+
+
+def assuming(log: Episodes, sentence: str) -> Episodes:
+    """The log, with one more of the assumptions that its results will state."""
+    return replace(log, origin=replace(log.origin, assumptions=(*log.origin.assumptions, sentence)))
 
 
 def jumps(observations: Batch, next_observations: Batch) -> Bools:

@@ -16,15 +16,17 @@ def load(
     observation_space: spaces.Space[Any] | None = None,
     action_space: spaces.Space[Any] | None = None,
     initial_observations: Any = None,
+    time_limit: int | None = None,
     **table_options: Any,
 ) -> Dataset:
     """Read a log from a file, a folder, a data frame or another library's dataset.
 
     Spaces that are not given are read off the log, and `origin.assumptions` on the result says how.
     `initial_observations` replaces the episodes' own first observations as the start states.
+    `time_limit` is the number of steps after which a lone `done` flag is a cut; with 0 it never is.
 
     Tables take further options, which `TableOptions` describes: `columns`, `keep`, `categorical`, `continuous`,
-    `one_step`, `rewards_on_arrival`, `time_limit`, `decimal`, `date_format` and `encoding`.
+    `one_step`, `rewards_on_arrival`, `decimal`, `date_format` and `encoding`.
     """
     options = TableOptions(**table_options)
     episodes = read_known_format(source, observation_space=observation_space, action_space=action_space)
@@ -35,4 +37,4 @@ def load(
             f"{episodes.origin.name or 'This log'} is in a library's own format, which says what each part holds. "
             f"Leave out the options for tables: {', '.join(options.given)}."
         )
-    return Dataset.from_episodes(episodes, initial_observations)
+    return Dataset.from_episodes(episodes, initial_observations, time_limit)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from offeval.arrays import Ints
 from offeval.errors import DataError
-from offeval.spaces import CellError, Schema
+from offeval.spaces import CellError, Schema, column_names
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +38,12 @@ class Origin:
     """Further columns of the source, by its own names, with one entry for each logged step."""
     parts: tuple[tuple[str, int], ...] = ()
     """For a folder: each file, and the number that its row 0 has in `rows`."""
+
+    @staticmethod
+    def of_arrays(observations: Any) -> "Origin":
+        """Observations that come as a data frame keep its names."""
+        names = column_names(observations)
+        return Origin(columns={"observations": names} if names else {})
 
     def row_numbers(self, steps: Any) -> Ints:
         return np.asarray(steps) if self.rows is None else self.rows[steps]

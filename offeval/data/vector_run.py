@@ -54,8 +54,8 @@ class VectorRun:
             taken = keep_actions(actions)
             observations, rewards, terminated, truncated, info = env.step(actions)
             ticks.append((seen, taken, np.array(rewards), probs))
-            masks, is_done = _masks_in(info), np.logical_or(terminated, truncated)
-            is_closing = is_done
+            masks = _masks_in(info)
+            is_closing = is_done = np.logical_or(terminated, truncated)
             if len(ticks) >= next_cut:
                 is_closing = is_done | self._cut(is_done)
                 next_cut = max(len(ticks) + 1, self.first_tick[self.is_open].min() + self.max_steps)

@@ -15,6 +15,8 @@ MAX_NESTING = 16
 
 def as_batch(values: Any, space: spaces.Space[Any] | None = None, depth: int = 0) -> Batch:
     """Bring a batch, or a list of single observations or actions, into batched form."""
+    if type(values) is np.ndarray and values.dtype != object and not isinstance(space, spaces.Tuple):
+        return values
     if depth > MAX_NESTING:
         raise DataError(f"Values are nested more than {MAX_NESTING} levels deep. Flatten them.")
     is_rows = isinstance(values, list) or (isinstance(values, np.ndarray) and values.dtype == object and values.ndim)
@@ -22,6 +24,10 @@ def as_batch(values: Any, space: spaces.Space[Any] | None = None, depth: int = 0
         if any(not isinstance(row, Mapping) or row.keys() != values[0].keys() for row in values):
             raise DataError(f"Not every row has the keys {list(values[0])}. Give all rows the same keys.")
         values = {key: [row[key] for row in values] for key in values[0]}
+    elif column_names(values) and (isinstance(space, spaces.Dict) or (space is None and _holds_text(values))):
+        values = {str(name): np.asarray(values[name]) for name in values.columns}
+    elif space is None and is_rows and len(values) and isinstance(values[0], tuple) and any(map(np.ndim, values[0])):
+        values = tuple(_transpose(values))
     if isinstance(values, Mapping):
         parts = space.spaces if isinstance(space, spaces.Dict) else {}
         return {key: as_batch(part, parts.get(key), depth + 1) for key, part in values.items()}
@@ -40,6 +46,16 @@ def as_batch(values: Any, space: spaces.Space[Any] | None = None, depth: int = 0
         return _without_objects(array) if array.dtype == object else array
     except ValueError as error:
         raise DataError("Rows differ in shape. Give every row the same number of values.") from error
+
+
+def column_names(values: Any) -> list[str]:
+    """The names of a data frame's columns; none for anything else, or where pandas only numbered them."""
+    columns = getattr(values, "columns", ())
+    return [] if type(columns).__name__ == "RangeIndex" else [str(name) for name in columns]
+
+
+def _holds_text(frame: Any) -> bool:
+    return len(frame.columns) > 1 and any(isinstance(cell, str) for cell in np.asarray(frame[:1]).flat)
 
 
 def _transpose(rows: Any) -> list[Any]:
@@ -80,6 +96,9 @@ def map_leaves(function: Callable[..., Any], first: Batch, *others: Batch) -> Ba
 
 def take(batch: Batch, rows: Any) -> Batch:
     """The given rows of a batch; an integer gives a single observation or action."""
+    if isinstance(batch, np.ndarray) and isinstance(rows, np.ndarray) and rows.dtype.kind == "i":
+        # Several times as quick as indexing, but it would first copy all of an array that has gaps.
+        return batch.take(rows, axis=0) if batch.flags.c_contiguous else batch[rows]
     return map_leaves(lambda array: array[rows], batch)
 
 

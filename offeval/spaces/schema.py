@@ -51,11 +51,11 @@ class Schema:
     def width(self) -> int:
         return len(self.levels)
 
-    @property
+    @cached_property
     def is_finite(self) -> bool:
         return bool(self.levels.all())
 
-    @property
+    @cached_property
     def size(self) -> int:
         """The number of members of a finite space."""
         return math.prod(self.levels.tolist())
@@ -190,8 +190,9 @@ def _encode_leaf(leaf: spaces.Space[Any], matrix: NDArray[Any], first_column: in
         matrix = check_numbers(matrix, first_column)
         return matrix if matrix.dtype in (np.float32, np.uint8) else matrix.astype(np.float64, copy=False)
     if isinstance(leaf, Labels) and leaf.labels.dtype.kind in "US":
-        _refuse(matrix.astype(object) == np.array(None), matrix, first_column, "is missing. Give it a label.")
-        matrix = matrix.astype(str)
+        if matrix.dtype == object:
+            _refuse(matrix == np.array(None), matrix, first_column, "is missing. Give it a label.")
+        matrix = matrix.astype(str, copy=False)
     else:
         matrix = check_numbers(matrix, first_column)
     if isinstance(leaf, Labels):

@@ -73,3 +73,19 @@ def test_a_weight_counts_as_that_many_copies_in_the_value():
 def test_loose_tuples_have_no_returns():
     with pytest.raises(oe.DataError, match="no episodes"):
         oe.Dataset.from_transitions(**TUPLES).episode_returns()
+
+
+def test_observations_may_include_each_episodes_final_one():
+    data = oe.Dataset.from_arrays(
+        observations=[0, 1, 2, 10, 11], actions=[0, 0, 0], rewards=[1, 1, 1], truncated=[False, True, True]
+    )
+    assert (data.observations.tolist(), data.next_observations.tolist()) == ([0, 1, 10], [1, 2, 11])
+
+
+def test_rows_of_tuples_and_frames_with_text_keep_their_parts():
+    pandas = pytest.importorskip("pandas")
+    step = {"actions": [0], "rewards": [3], "terminated": [True]}
+    parts = oe.Dataset.from_arrays(observations=[(np.zeros(2), np.ones(5))], **step).observations
+    assert [part.shape for part in parts] == [(1, 2), (1, 5)]
+    parts = oe.Dataset.from_arrays(observations=pandas.DataFrame({"age": [3.5], "sex": ["F"]}), **step).observations
+    assert {name: part.tolist() for name, part in parts.items()} == {"age": [3.5], "sex": ["F"]}

@@ -80,7 +80,8 @@ def test_a_gap_cuts_an_episode_and_opens_no_start(tmp_path):
 def test_a_lone_done_flag_is_read_by_the_time_limit(tmp_path):
     columns = OLD_COLUMNS | {"dones": ROWS.terminated | ROWS.truncated}
     assert_holds(data := oe.load(write_json(tmp_path / "log.json", columns)), EPISODES)
-    assert "5 steps" in data.origin.assumptions[0]
+    assert any("exactly 5 steps" in note for note in data.origin.assumptions)
+    assert oe.load(tmp_path / "log.json", time_limit=0).episodes.terminated.all()
     infos = np.array([{"TimeLimit.truncated": row == 2} for row in range(35)])
     data = oe.load(write_json(tmp_path / "log.json", columns | {"infos": infos}))
     assert data.episodes.terminated.tolist() == [False] + [True] * 11

@@ -48,3 +48,11 @@ def test_a_learners_buffer_equals_a_recording_of_its_env(tmp_path):
         np.testing.assert_allclose(getattr(data, name), getattr(recorded, name), atol=1e-5)
     with pytest.raises(oe.DataError, match=r"model\.replay_buffer"):
         oe.load(model)
+
+
+def test_a_buffer_without_timeouts_whose_episodes_all_stop_alike_needs_a_time_limit():
+    alike = make_episodes([5] * 3)
+    buffer = sb3_buffer([alike], handle_timeout_termination=False)
+    with pytest.raises(oe.DataError, match=r"ambiguous.*time_limit=5"):
+        oe.load(buffer)
+    assert_holds(oe.load(buffer, time_limit=5), alike)

@@ -148,9 +148,19 @@ def test_an_id_may_span_columns(load):
 DONE = "episode,obs,action,reward,done 0,0,0,1,0 0,1,0,1,1 1,0,0,1,1 2,0,0,1,0 2,1,0,1,1"
 
 
-def test_done_at_a_fixed_length_is_ambiguous(load):
+@pytest.mark.parametrize(
+    "text", [DONE.replace(" 1,0,0,1,1", ""), DONE.replace("0,1,0,1,1", "0,1,0,9,1")], ids=["all alike", "final pay"]
+)
+def test_done_at_a_fixed_length_is_refused_where_the_task_may_end_there(load, text):
     with pytest.raises(oe.DataError, match=r"column done: it is ambiguous.*time_limit=2"):
-        load(DONE)
+        load(text)
+    assert load(text, time_limit=0).episodes.terminated.all()
+    assert not load(text, time_limit=2).episodes.terminated[0]
+
+
+def test_done_at_a_length_that_real_endings_precede_is_a_time_limit(load):
+    assert load(DONE).episodes.terminated.tolist() == [False, True, False]
+    assert "'done' is ambiguous" in notes(load(DONE))
     assert load(DONE, time_limit=2).episodes.terminated.tolist() == [False, True, False]
     assert load(DONE, columns={"terminated": "done"}).episodes.terminated.all()
     assert not load(DONE, columns={"truncated": "done"}).episodes.terminated.any()
@@ -183,3 +193,19 @@ def test_kept_columns_follow_their_rows(load):
         ("pi_10", [0.1, 0.3]),
         ("note", ["a", "b"]),
     ]
+
+
+def test_actions_that_count_in_decimals_are_labels(load):
+    assert load("action,reward 0.0,1 1.0,1", one_step=True).actions.tolist() == [0, 1]
+    assert not load("action,reward 0.0,1 1.0,1", one_step=True, continuous="action").action_schema.is_finite
+    assert not load("action,reward -1.0,1 1.0,1", one_step=True).action_schema.is_finite
+
+
+def test_a_label_with_a_stray_full_stop_is_refused(load):
+    with pytest.raises(oe.DataError, match=r"row 3, column action: 'run\.' is spelt 'run'"):
+        load("action,reward run,1 run.,1", one_step=True)
+
+
+def test_a_column_that_opens_with_a_word_may_still_be_numbers(load):
+    with pytest.raises(oe.DataError, match="row 2, column obs: 'low' is not a number"):
+        load("obs,action,reward low,0,1 1.5,0,1", one_step=True)

@@ -126,7 +126,7 @@ def _episode_index(data: Dataset) -> EpisodeIndex:
     if data.episodes is not None:
         return data.episodes
     if np.ptp(rows.weights):
-        raise SettingError("The tuples have weights, which neither Minari nor d3rlpy can hold. Export a table instead.")
+        raise SettingError("The tuples have weights, which neither Minari nor d3rlpy can hold. Save them with NumPy.")
     return EpisodeIndex(np.ones(len(rows), int), rows.terminated, np.ones(len(rows), bool))
 
 

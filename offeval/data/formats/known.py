@@ -13,9 +13,11 @@ import numpy as np
 from gymnasium import spaces
 
 from offeval.data.episodes import Episodes
+from offeval.data.folders import files_in
 from offeval.data.formats import d3rlpy, d4rl, minari, recording, rlds, rllib, sb3
-from offeval.data.formats.reading import Declared, files_in, is_from_library, reading
+from offeval.data.formats.reading import Declared, reading
 from offeval.errors import DataError
+from offeval.policies.networks import comes_from
 
 _SAMPLE_BATCH = re.compile(rb'\s*\{.*?"type"\s*:\s*"(Sample|MultiAgent)Batch"')
 _SNIFFED_BYTES = 2**14
@@ -51,7 +53,7 @@ def _for_path(path: Path) -> _Reader | None:
     if (folder := minari.data_folder(path.parent if path.name == "main_data.hdf5" else path)) is not None:
         return _Reader("a Minari dataset", partial(minari.read_folder, folder))
     if path.is_dir():
-        files = [file for file in files_in(path) if file.suffix in (".json", ".jsonl", ".parquet")]
+        files = files_in(path, lambda file: file.suffix in (".json", ".jsonl", ".parquet"))
         return _for_parts(files) if files else None
     if not path.is_file():
         return None
@@ -80,11 +82,11 @@ def _for_parts(files: list[Path]) -> _Reader | None:
 
 
 def _for_object(source: Any) -> _Reader | None:
-    if is_from_library(source, "minari") and hasattr(source, "storage"):
+    if comes_from(source, "minari") and hasattr(source, "storage"):
         return _Reader("a Minari dataset", partial(minari.read_dataset, source))
-    if is_from_library(source, "d3rlpy") and hasattr(source, "episodes"):
+    if comes_from(source, "d3rlpy") and hasattr(source, "episodes"):
         return _Reader("a d3rlpy buffer", partial(d3rlpy.read_buffer, source))
-    if is_from_library(source, "stable_baselines3"):
+    if comes_from(source, "stable_baselines3"):
         return _Reader("a Stable-Baselines3 replay buffer", partial(sb3.read_buffer, source))
     if isinstance(source, Mapping):
         is_d4rl = all(key in source for key in d4rl.KEYS)
@@ -97,9 +99,9 @@ def _for_object(source: Any) -> _Reader | None:
     items = chain([first], rest)
     if rlds.is_episode_or_step(first):
         return _Reader("RLDS steps", partial(rlds.read, items))
-    if is_from_library(first, "minari"):
+    if comes_from(first, "minari"):
         return _Reader("Minari episodes", partial(minari.read_episode_list, items))
-    if is_from_library(first, "d3rlpy"):
+    if comes_from(first, "d3rlpy"):
         return _Reader("d3rlpy episodes", partial(d3rlpy.read_episode_list, items))
     if isinstance(source, Iterator):  # its first item is spent, so no other reader can have it
         raise DataError("an iterator must give RLDS episodes, or steps with is_first and is_last.")

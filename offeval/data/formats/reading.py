@@ -1,7 +1,6 @@
 """What all readers share: one error for damaged sources, and a few steps from their values to ours."""
 
 import json
-import re
 from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -55,16 +54,6 @@ def reading(name: str, kind: str) -> Iterator[None]:
         ) from error
 
 
-def files_in(folder: Path) -> list[Path]:
-    """The files under a folder, less hidden ones and markers such as _SUCCESS. Part 2 comes before part 10."""
-    files: list[Path] = []
-    for path in folder.rglob("*"):
-        if not any(part.startswith((".", "_")) for part in path.relative_to(folder).parts) and path.is_file():
-            files.append(path)
-            limits.FILES.check(len(files), str(folder))
-    return sorted(files, key=lambda path: re.sub(r"\d+", lambda digits: digits[0].zfill(32), str(path)))
-
-
 def lines_of(path: Path) -> Iterator[tuple[int, bytes]]:
     """The lines that are not blank, numbered from 1."""
     with path.open("rb") as file:
@@ -94,17 +83,6 @@ def as_probabilities(key: str, values: ArrayLike) -> Floats:
         return numbers if key in PROBABILITY_KEYS else np.exp(numbers)
 
 
-def terminations_among(is_done: Bools, steps: Ints) -> tuple[Bools, str]:
-    """Which of a lone flag's endings are terminations, and a sentence that says so. `steps` count from 1."""
-    is_at_limit = is_done & (steps == steps.max())
-    if is_at_limit.sum() < 2 or steps.max() == 1:  # a log of single steps is a bandit's
-        return is_done, "One flag marks every end. No time limit shows, so all were read as terminations."
-    return is_done & ~is_at_limit, (
-        f"One flag marks every end. The {is_at_limit.sum():,} episodes that stop at the greatest length, "
-        f"{steps.max():,} steps, were read as cut by a time limit; the others as terminated."
-    )
-
-
 def steps_since(is_first: Bools) -> Ints:
     """For each row its step, from 1, where `is_first` marks the first row of each episode."""
     rows = np.arange(len(is_first))
@@ -120,8 +98,3 @@ def from_unit_range(actions: Floats, space: spaces.Box) -> Floats:
     """Actions in [-1, 1], as learners keep them, in the env's own units."""
     low, high = space.low.astype(np.float64), space.high.astype(np.float64)
     return (low + high) / 2 + actions.reshape(len(actions), *space.shape) * (high - low) / 2
-
-
-def is_from_library(source: object, library: str) -> bool:
-    """Whether the object's class, or a base of it, comes from the library. Asking imports nothing."""
-    return any(base.__module__.partition(".")[0] == library for base in type(source).__mro__)

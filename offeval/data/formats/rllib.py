@@ -1,6 +1,5 @@
 """RLlib's rows: JSON lines of sample batches, and Parquet. Neither a line nor a file is an episode."""
 
-import glob
 import math
 from collections.abc import Iterator
 from dataclasses import replace
@@ -12,7 +11,7 @@ from gymnasium import spaces
 
 from offeval.arrays import Batch, Floats, Ints
 from offeval.data import limits
-from offeval.data.episodes import Episodes, jumps
+from offeval.data.episodes import Episodes, LoneFlag, jumps
 from offeval.data.fields import flag_field
 from offeval.data.formats.numpy_pickle import Unpacker
 from offeval.data.formats.reading import (
@@ -24,10 +23,10 @@ from offeval.data.formats.reading import (
     probability_key,
     reading,
     steps_since,
-    terminations_among,
     with_starts,
 )
 from offeval.data.origin import Origin
+from offeval.data.tables.table import connect, literal_path
 from offeval.errors import DataError
 from offeval.spaces import as_batch, batch_length, concatenate, leaves, map_leaves, take
 
@@ -54,15 +53,15 @@ def is_parquet_log(path: Path) -> bool:
         footer = file.read()
     if not footer.endswith(b"PAR1") or (b"new_obs" not in footer and b"\x04item" not in footer):
         return False
-    with _connect() as connection:
-        columns = connection.read_parquet(glob.escape(str(path.absolute()))).columns
+    with connect() as (connection, _):
+        columns = connection.read_parquet(literal_path(path)).columns
     return columns == ["item"] or set(REQUIRED) <= set(columns)
 
 
 def read_parquet(files: list[Path], name: str, declared: Declared) -> Episodes:
     # DuckDB, unlike Arrow, has no extension types through which Ray could unpickle a cell.
-    with _connect() as connection:
-        table = connection.read_parquet([glob.escape(str(path.absolute())) for path in files], hive_partitioning=False)
+    with connect() as (connection, _):
+        table = connection.read_parquet(list(map(literal_path, files)), hive_partitioning=False)
         if table.columns == ["item"]:
             raise DataError("RLlib wrote whole episodes here. Record rows instead, with output_write_episodes=False.")
         limits.CELLS.check(len(table) * len(table.columns), name)
@@ -75,12 +74,6 @@ def read_parquet(files: list[Path], name: str, declared: Declared) -> Episodes:
             raise Origin(name).error("the value is missing.", int(column.mask.argmax()), key)
         columns[key] = np.asarray(column) if column.dtype != object else _from_cells(key, column.tolist())
     return _episodes(columns, name, declared)
-
-
-def _connect() -> Any:
-    import duckdb
-
-    return duckdb.connect(config={"autoinstall_known_extensions": False, "autoload_known_extensions": False})
 
 
 def _from_cells(key: str, cells: list[Any]) -> Batch:
@@ -140,13 +133,7 @@ def _episodes(columns: dict[str, Batch], name: str, declared: Declared) -> Episo
             assumptions.append("No row has t = 0, so episodes were taken to start at t = 1.")
     else:
         steps, is_start = steps_since(is_new_id), is_new_id
-    if "terminateds" in columns:
-        terminated = flag("terminateds")
-    elif "dones" not in columns or flag("timeouts").any():
-        terminated = flag("dones") & ~flag("timeouts")
-    else:
-        terminated, reading_of_dones = terminations_among(flag("dones"), steps)
-        assumptions.append(reading_of_dones)
+    terminated = flag("terminateds") if "terminateds" in columns else flag("dones") & ~flag("timeouts")
     key = probability_key(columns)
     probs = None if key is None else as_probabilities(key, columns[key])
     actions, probs, action_space = _env_actions(columns["actions"], probs, declared.action_space, assumptions)
@@ -163,6 +150,8 @@ def _episodes(columns: dict[str, Batch], name: str, declared: Declared) -> Episo
         action_space=action_space,
         origin=replace(origin, assumptions=tuple(assumptions)),
     )
+    if "dones" in columns and "terminateds" not in columns and not flag("timeouts").any():
+        episodes = replace(episodes, lone_flag=LoneFlag("dones", steps[episodes.lengths.cumsum() - 1]))
     return with_starts(episodes, is_start)
 
 

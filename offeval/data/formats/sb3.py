@@ -1,13 +1,14 @@
 """Stable-Baselines3's replay buffers: a ring of rows, with one column for each env."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
 from offeval.arrays import Batch
-from offeval.data.episodes import Episodes, jumps
-from offeval.data.formats.reading import Declared, from_unit_range, steps_since, terminations_among, with_starts
+from offeval.data.episodes import Episodes, LoneFlag, jumps
+from offeval.data.formats.reading import Declared, from_unit_range, with_starts
 from offeval.data.origin import Origin
 from offeval.errors import DataError
 from offeval.spaces import map_leaves
@@ -34,11 +35,7 @@ def read_buffer(buffer: Any, name: str, declared: Declared) -> Episodes:
     is_last[len(slots) - 1 :: len(slots)] = True
     is_start = np.r_[True, is_last[:-1]]
     assumptions = []
-    if buffer.handle_timeout_termination:
-        terminated = is_done & (rows(buffer.timeouts) == 0)
-    else:
-        terminated, reading_of_dones = terminations_among(is_done, steps_since(is_start))
-        assumptions.append(reading_of_dones)
+    terminated = is_done & (rows(buffer.timeouts) == 0) if buffer.handle_timeout_termination else is_done
     is_start[:: len(slots)] = not buffer.full  # the ring may have overwritten the start of its oldest episodes
     actions = rows(buffer.actions)
     if isinstance(buffer.action_space, spaces.Box):
@@ -56,4 +53,6 @@ def read_buffer(buffer: Any, name: str, declared: Declared) -> Episodes:
         origin=Origin(name, assumptions=tuple(assumptions)),
         **declared.otherwise(buffer.observation_space, buffer.action_space)._asdict(),
     )
+    if not buffer.handle_timeout_termination:
+        episodes = replace(episodes, lone_flag=LoneFlag("dones", episodes.lengths))
     return with_starts(episodes, is_start)

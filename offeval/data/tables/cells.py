@@ -67,12 +67,17 @@ def column_of(name: str, values: NDArray[Any]) -> Column:
 
 def _codes(table: Table, cell: str) -> Ints:
     """Number the distinct texts inside DuckDB, so that Python meets each only once. They stay in the type `label`."""
-    text = f"nullif(trim({cell}::VARCHAR, ' \t\u00a0'), '')"
-    distinct = f"SELECT DISTINCT {text} AS text FROM log WHERE text IS NOT NULL"
-    table.database.execute(
-        f"CREATE OR REPLACE TYPE label AS ENUM (FROM ({distinct}) ORDER BY try_cast(text AS DOUBLE), text)"
-    )
-    return table.select([f"enum_code({text}::label)"])[0]
+    database = table.database
+    distinct = f"SELECT DISTINCT {cell}::VARCHAR AS text FROM log WHERE text IS NOT NULL"
+    database.execute(f"CREATE OR REPLACE TYPE spelling AS ENUM ({distinct})")
+    (codes,) = table.select([f"enum_code({cell}::VARCHAR::spelling)"])
+    # Trimming is slow, so each spelling is trimmed once.
+    trimmed = "(SELECT nullif(trim(unnest(enum_range(NULL::spelling)), ' \t\u00a0'), '') AS text)"
+    distinct = f"(SELECT DISTINCT text FROM {trimmed} WHERE text IS NOT NULL)"
+    database.execute(f"CREATE OR REPLACE TYPE label AS ENUM (FROM {distinct} ORDER BY try_cast(text AS DOUBLE), text)")
+    places = database.execute(f"SELECT coalesce(enum_code(text::label)::BIGINT, -1) AS place FROM {trimmed}")
+    labelled = np.r_[places.fetchnumpy()["place"], -1].astype(np.int32)[np.ma.filled(codes.astype(np.int32), -1)]
+    return np.ma.masked_less(labelled, 0)
 
 
 def read_text(table: Table, name: str) -> Column:

@@ -1,5 +1,6 @@
 """Choosing how to read each column: by its type, or, where it is text, by what its cells hold."""
 
+import re
 from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any
@@ -34,7 +35,20 @@ def read_columns(table: Table, names: list[str], as_text: Collection[str], decim
             columns[name] = read_text(table, name)
     for name, values in zip(typed, table.select(list(typed.values())), strict=True):
         columns[name] = column_of(name, values)
-    return columns | _from_text(table, written, decimal)
+    words = _plain_words(table, written)
+    return columns | words | _from_text(table, [name for name in written if name not in words], decimal)
+
+
+def _plain_words(table: Table, names: list[str]) -> dict[str, Column]:
+    """Columns that open with a word and hold no digit. Their few labels show that sooner than all their rows."""
+    cells = {name: table.fields[name].sql for name in names}
+    conditions = {name: f"{_is_word(cell)} AND NOT regexp_matches({cell}, '[0-9]')" for name, cell in cells.items()}
+    columns = {name: read_text(table, name) for name in table.columns_where(conditions, rows=100)}
+    return {
+        name: _truths_as_numbers(column)
+        for name, column in columns.items()
+        if column.labels is not None and not re.search("[0-9]", "".join(column.labels.tolist()))
+    }
 
 
 def _from_text(table: Table, names: list[str], decimal: str | None) -> dict[str, Column]:

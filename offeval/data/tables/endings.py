@@ -1,47 +1,73 @@
-"""Whether each episode ended or was cut, from whichever flags the table has."""
+"""How each episode of a table stops: by which flag, and at which final observation."""
 
 import numpy as np
 
-from offeval.arrays import Bools, Ints
-from offeval.data.origin import Origin
-from offeval.data.tables.roles import Roles
-from offeval.errors import SettingError
+from offeval.arrays import Batch, Bools, Ints
+from offeval.data.episodes import JUMP, LoneFlag, jumps
+from offeval.data.tables.cells import Column
+from offeval.data.tables.layout import Layout
+from offeval.data.tables.roles import Roles, how_to_map, keys_of, listed, plain
+from offeval.data.tables.rows import Rows
+from offeval.data.tables.values import refuse_cells
+from offeval.spaces import concatenate, take
 
 
 def find_terminated(
-    flags: dict[str, Bools], lengths: Ints, roles: Roles, time_limit: int | None, origin: Origin, notes: list[str]
-) -> Bools:
-    """`flags` and `lengths` have one entry for each episode."""
-    if "terminated" in flags or not flags.keys() & {"done", "next_actions"}:
-        if time_limit is not None:
-            raise SettingError("time_limit tells cuts from endings in a done column, but none is in use. Leave it out.")
-        if "terminated" not in flags:
-            notes.append("No column says that an episode terminated, so all were taken to be cut short.")
-        return flags.get("terminated", np.zeros(len(lengths), bool))
-    role = "done" if "done" in flags else "next_actions"
-    is_done, name = flags[role], roles[role][0]
+    flags: dict[str, Bools], steps: Ints, roles: Roles, notes: list[str]
+) -> tuple[Bools, LoneFlag | None]:
+    """`flags` and `steps` have one entry for each episode."""
+    if "terminated" in flags:
+        return flags["terminated"], None
+    role = next((role for role in ("done", "next_actions") if role in flags), None)
+    if role is None:
+        notes.append("No column says that an episode terminated, so all were taken to be cut short.")
+        return np.zeros(len(steps), bool), None
     if "truncated" in flags:
-        return is_done & ~flags["truncated"]
-    if time_limit is None and _stop_at_one_length(lengths, is_done):
-        time_limit = int(lengths.max())
-        if role == "done":  # the other marker stands on every last row, so it makes no claim of an ending
-            raise origin.error(
-                f"it is ambiguous: {np.count_nonzero(is_done & (lengths == time_limit)):,} episodes are done after "
-                f"exactly {time_limit} steps and none goes further. If a time limit cut them, say "
-                f"time_limit={time_limit} (--time-limit {time_limit}). If the task itself ended, say "
-                f'columns={{"terminated": "{name}"}} (--column terminated={name}).',
-                column=name,
-            )
-    if time_limit is None:
-        notes.append(f"{name!r} was taken to mean terminated, since the episodes do not stop at a fixed length.")
-        return is_done
-    if lengths.max() > time_limit:
-        raise SettingError(f"time_limit is {time_limit}, but an episode of {origin.name} has {lengths.max()} steps.")
-    notes.append(f"{name!r} was taken for a time limit after {time_limit} steps, and for an ending before that.")
-    return is_done & (lengths < time_limit)
+        return flags[role] & ~flags["truncated"], None
+    return flags[role], LoneFlag(roles[role][0], steps)
 
 
-def _stop_at_one_length(lengths: Ints, is_done: Bools) -> bool:
-    """Whether too many episodes share the greatest length for that to be chance."""
-    longest = np.count_nonzero(is_done & (lengths == lengths.max()))
-    return bool(lengths.max() > 1 and (longest > 2 or (longest == 2 and len(lengths) <= 20)))
+def successor_columns(rows: Rows) -> list[Column]:
+    """The columns of the next observation, in the order of their counterparts."""
+    current, following = rows.columns["obs"], rows.columns.get("next_obs", [])
+    if not following:
+        return []
+    keys, next_keys = ([plain(key) for key in keys_of([c.name for c in each])] for each in (current, following))
+    if sorted(keys) == sorted(next_keys):
+        by_key = dict(zip(next_keys, following, strict=True))
+        following = [by_key[key] for key in keys] if len(by_key) == len(keys) else following
+    if rows.is_blank("next_obs").all():
+        return []
+    if [column.values.shape for column in current] != [column.values.shape for column in following]:
+        raise rows.origin.error(
+            f"the next observation ({listed([c.name for c in following])}) does not match the observation "
+            f"({listed([c.name for c in current])}). {how_to_map('next_obs')}"
+        )
+    return following
+
+
+def read_finals(
+    rows: Rows, steps: Rows, layout: Layout, observations: Batch, last_rows: Ints, has_extra_row: Bools, lengths: Ints
+) -> tuple[Bools, Batch | None]:
+    """Which episodes have a final observation, and those: from an extra last row, or else from next_obs."""
+    from_row = has_extra_row & ~rows.is_blank("obs")[last_rows]
+    from_next = np.zeros(len(lengths), bool)
+    parts = []
+    if from_row.any():
+        extra = rows.only("obs")[last_rows[from_row]]
+        parts.append(layout.batch(extra.columns["obs"], extra.origin))
+    if following := successor_columns(steps):
+        is_known, last_steps = ~steps.is_blank("next_obs"), lengths.cumsum() - 1
+        # Where a cell is blank, another row stands in; nothing is read from it.
+        known = Rows({"next_obs": following}, steps.origin)
+        known = known if is_known.all() else known[np.where(is_known, np.arange(len(steps)), is_known.argmax())]
+        successors = layout.batch(known.columns["next_obs"], known.origin)
+        is_jump = jumps(observations, successors) & is_known
+        is_jump[last_steps] = False
+        refuse_cells(is_jump, following[0], JUMP, steps.origin)
+        from_next = is_known[last_steps] & ~from_row
+        parts.append(take(successors, last_steps[from_next]))
+    has_final = from_row | from_next
+    if not has_final.any():
+        return has_final, None
+    return has_final, take(concatenate(parts), np.r_[np.flatnonzero(from_row), np.flatnonzero(from_next)].argsort())

@@ -78,6 +78,15 @@ def _is_label(column: Column, is_lone: bool, roles: Roles) -> bool:
     return is_lone and (column.values.dtype.kind != "f" or (bool(column.is_blank.any()) and _is_whole(column)))
 
 
+def are_codes(columns: list[Column], roles: Roles) -> bool:
+    """Whether a lone column of decimals only counts, as 0.0, 1.0, 2.0 do: many tools save integers so."""
+    first, *others = columns
+    if others or first.name in roles.continuous or first.values.ndim > 1 or first.values.dtype.kind != "f":
+        return False
+    distinct = np.unique(first.values if _is_whole(first[:100]) else first.values[:0])
+    return len(distinct) > 1 and distinct[0] in (0, 1) and bool((np.diff(distinct) == 1).all())
+
+
 def _check_guess(column: Column, is_lone_quantity: bool, origin: Origin, notes: list[str]) -> None:
     """Refuse labels that look like slips of the pen, or like quantities."""
     if column.labels is None:
@@ -91,7 +100,8 @@ def _check_guess(column: Column, is_lone_quantity: bool, origin: Origin, notes: 
         refuse_cells(~column.is_blank, column, f"{{cell}} is a number with a unit. Remove the units, {mend}", origin)
     spellings: dict[str, str] = {}
     for place, label in enumerate(labels):
-        if (other := spellings.setdefault(unicodedata.normalize("NFKC", label).casefold(), label)) != label:
+        bare = unicodedata.normalize("NFKC", label).casefold().rstrip(".,;")
+        if (other := spellings.setdefault(bare, label)) != label:
             problem = f"{{cell}} is spelt {other!r} elsewhere. Spell them alike, {mend}"
             refuse_cells((column.values == place) & ~column.is_blank, column, problem, origin)
 

@@ -24,8 +24,6 @@ class TableOptions:
     """Each row is a whole episode, as in a bandit log."""
     rewards_on_arrival: bool = False
     """A step's reward and end flags stand on the following row, beside the observation that it led to."""
-    time_limit: int | None = None
-    """A `done` flag after this many steps is a cut, not an ending."""
     decimal: str | None = None
     """The decimal mark, "." or ",", where the cells leave it open."""
     date_format: str | None = None
@@ -36,8 +34,6 @@ class TableOptions:
     def __post_init__(self) -> None:
         if self.decimal not in (None, ".", ","):
             raise SettingError(f'decimal must be "." or ",", not {self.decimal!r}.')
-        if self.time_limit is not None and self.time_limit < 1:
-            raise SettingError(f"time_limit must be 1 or more, not {self.time_limit}.")
         if not isinstance(self.columns, Mapping | None):
             raise SettingError('columns must map roles to columns, as in columns={"reward": "click"}.')
 

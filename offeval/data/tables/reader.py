@@ -6,22 +6,21 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from offeval.arrays import Batch, Bools, Ints
-from offeval.data.episodes import Episodes, jumps
-from offeval.data.origin import Origin
+from offeval.arrays import Bools
+from offeval.data.episodes import Episodes
 from offeval.data.tables.cells import Column
-from offeval.data.tables.endings import find_terminated
-from offeval.data.tables.layout import Layout, has_text
+from offeval.data.tables.endings import find_terminated, read_finals, successor_columns
+from offeval.data.tables.layout import Layout, are_codes, has_text
 from offeval.data.tables.masks import read_masks
 from offeval.data.tables.options import TableOptions
-from offeval.data.tables.roles import Roles, how_to_map, keys_of, listed, plain
+from offeval.data.tables.roles import Roles, how_to_map, keys_of, listed
 from offeval.data.tables.rows import FLAG_ROLES, Rows, read_rows
 from offeval.data.tables.runs import Runs, find_runs
 from offeval.data.tables.sources import naming_faults_of, open_table
-from offeval.data.tables.table import connect
+from offeval.data.tables.table import Table, connect
 from offeval.data.tables.values import numbers, refuse_cells
 from offeval.errors import SettingError
-from offeval.spaces import concatenate, take
+from offeval.spaces import Labels, concatenate
 
 Space = spaces.Space[Any] | None
 
@@ -38,6 +37,7 @@ def read_table(
             for given, stored in zip((observation_space, action_space), table.spaces, strict=True)
         )
         roles = Roles.of(list(table.fields), options, table.origin)
+        action_space = _ordered_categories(table, roles["action"]) if action_space is None else action_space
         if not options.one_step and not any(role in roles for role in ("episode", *FLAG_ROLES)):
             raise table.origin.error(
                 f"nothing says where episodes end. Supply an episode column, or terminated and truncated flags. "
@@ -47,6 +47,13 @@ def read_table(
     notes = [*table.origin.assumptions, *_notes_on_columns(list(table.fields), roles)]
     episodes = _episodes(rows, roles, options, observation_space, action_space, notes)
     return replace(episodes, origin=replace(episodes.origin, assumptions=tuple(notes)))
+
+
+def _ordered_categories(table: Table, names: list[str]) -> Space:
+    """A frame's categories, such as none, low, high, where their order is not the sorted one."""
+    kind = table.fields[names[0]].type
+    labels = kind.children[0][1] if len(names) == 1 and kind.id == "enum" else []
+    return None if labels == sorted(labels) else Labels(labels)
 
 
 def _text_columns(roles: Roles, observation_space: Space, action_space: Space) -> list[str]:
@@ -88,20 +95,22 @@ def _episodes(
     last_rows, has_extra_row, lengths = runs.last_rows[is_kept], has_extra_row[is_kept], lengths[is_kept]
 
     if options.one_step:
-        terminated = np.ones(len(lengths), bool)
+        terminated, lone_flag = np.ones(len(lengths), bool), None
     else:
         ends = {role: flags[last_rows] | flags[last_rows - has_extra_row] for role, flags in rows.flags().items()}
         if "next_actions" in roles:
             ends["next_actions"] = rows.is_blank("next_actions")[last_rows]
         ages = runs.steps_before[is_kept] + lengths
-        terminated = find_terminated(ends, ages, roles, options.time_limit, rows.origin, notes)
+        terminated, lone_flag = find_terminated(ends, ages, roles, notes)
 
     if "obs" not in rows.columns:
         notes.append("No column holds observations, so all rows were taken to share one state.")
         rows.columns["obs"] = [Column("obs", np.zeros(len(rows), int), np.zeros(len(rows), bool))]
     seen = Layout(rows.columns["obs"], observation_space, roles, rows.origin, notes)
     observations = seen.batch(steps.columns["obs"], steps.origin)
-    has_final, finals = _finals(rows, steps, seen, observations, last_rows, has_extra_row, lengths)
+    has_final, finals = read_finals(rows, steps, seen, observations, last_rows, has_extra_row, lengths)
+    if action_space is None and are_codes(steps.columns["action"], roles):
+        roles = replace(roles, categorical=[*roles.categorical, *roles["action"]])
     taken = Layout(rows.columns["action"], action_space, roles, rows.origin, notes)
     actions = taken.batch(steps.columns["action"], steps.origin)
     action_space, masks = taken.declared_space(actions), None
@@ -112,7 +121,7 @@ def _episodes(
 
     names = {
         "observations": seen.names(rows.columns["obs"]),
-        "next_observations": seen.names(_successor_columns(rows) or rows.columns["obs"]),
+        "next_observations": seen.names(successor_columns(rows) or rows.columns["obs"]),
         "actions": taken.names(rows.columns["action"]),
         "rewards": roles["reward"],
         "action_probs": roles["action_prob"] or roles["action_log_prob"],
@@ -128,6 +137,7 @@ def _episodes(
         has_final=has_final,
         final_observations=finals,
         is_from_start=runs.is_from_start[is_kept],
+        lone_flag=lone_flag,
         action_probs=_action_probs(steps),
         action_masks=masks,
         observation_space=observation_space,
@@ -165,60 +175,6 @@ def _rewards(rows: Rows, runs: Runs, is_step: Bools, options: TableOptions) -> t
         refuse_cells(is_paid & ~is_step, column, problem, rows.origin)
     paying = rows.only("reward")[np.flatnonzero(is_step) + options.rewards_on_arrival]
     return rows, numbers(paying.columns["reward"][0], paying.origin)
-
-
-def _successor_columns(rows: Rows) -> list[Column]:
-    """The columns of the next observation, in the order of their counterparts."""
-    current, following = rows.columns["obs"], rows.columns.get("next_obs", [])
-    if not following:
-        return []
-    keys, next_keys = ([plain(key) for key in keys_of([c.name for c in each])] for each in (current, following))
-    if sorted(keys) == sorted(next_keys):
-        by_key = dict(zip(next_keys, following, strict=True))
-        following = [by_key[key] for key in keys] if len(by_key) == len(keys) else following
-    if rows.is_blank("next_obs").all():
-        return []
-    if [column.values.shape for column in current] != [column.values.shape for column in following]:
-        raise rows.origin.error(
-            f"the next observation ({listed([c.name for c in following])}) does not match the observation "
-            f"({listed([c.name for c in current])}). {how_to_map('next_obs')}"
-        )
-    return following
-
-
-def _finals(
-    rows: Rows, steps: Rows, layout: Layout, observations: Batch, last_rows: Ints, has_extra_row: Bools, lengths: Ints
-) -> tuple[Bools, Batch | None]:
-    """Which episodes have a final observation, and those: from an extra last row, or else from next_obs."""
-    from_row = has_extra_row & ~rows.is_blank("obs")[last_rows]
-    from_next = np.zeros(len(lengths), bool)
-    parts = []
-    if from_row.any():
-        extra = rows.only("obs")[last_rows[from_row]]
-        parts.append(layout.batch(extra.columns["obs"], extra.origin))
-    if following := _successor_columns(steps):
-        is_known, last_steps = ~steps.is_blank("next_obs"), lengths.cumsum() - 1
-        # Where a cell is blank, another row stands in; nothing is read from it.
-        known = Rows({"next_obs": following}, steps.origin)
-        known = known if is_known.all() else known[np.where(is_known, np.arange(len(steps)), is_known.argmax())]
-        successors = layout.batch(known.columns["next_obs"], known.origin)
-        _refuse_jumps(jumps(observations, successors) & is_known, last_steps, following[0].name, steps.origin)
-        from_next = is_known[last_steps] & ~from_row
-        parts.append(take(successors, last_steps[from_next]))
-    has_final = from_row | from_next
-    if not has_final.any():
-        return has_final, None
-    return has_final, take(concatenate(parts), np.r_[np.flatnonzero(from_row), np.flatnonzero(from_next)].argsort())
-
-
-def _refuse_jumps(is_jump: Bools, last_steps: Ints, name: str, origin: Origin) -> None:
-    is_jump[last_steps] = False
-    if is_jump.any():
-        problem = (
-            "the next observation is not the following row's observation, yet the episode does not end here. "
-            "Mark the end of the episode, or use Dataset.from_transitions if the rows are loose tuples."
-        )
-        raise origin.error(problem, int(is_jump.argmax()), name)
 
 
 def _action_probs(steps: Rows) -> Any:

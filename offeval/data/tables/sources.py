@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from offeval.arrays import Ints
-from offeval.data import limits
+from offeval.data.folders import files_in
 from offeval.data.origin import Origin
 from offeval.data.tables.delimited import columns_differ, read_delimited
 from offeval.data.tables.frames import FRAME_NAME, open_frame
@@ -80,19 +79,14 @@ def _files(path: Path) -> list[Path]:
         if kind_of(path) is None:
             raise DataError(f"{path}: it is no kind of log that offeval reads. {supported}")
         return [path]
-    files = []
-    for folder, subfolders, names in os.walk(path):
-        # Tools leave their own files, such as _SUCCESS and .crc, beside the parts.
-        subfolders[:] = [name for name in subfolders if not name.startswith((".", "_"))]
-        files += [Path(folder, name) for name in names if not name.startswith((".", "_")) and kind_of(Path(name))]
-        limits.FILES.check(len(files), str(path))
+    files = files_in(path, kind_of)
     # Notes and settings often lie beside the parts.
     files = [file for file in files if file.suffix.lower() not in (".txt", ".json")] or files
     kinds = sorted({str(kind_of(file)) for file in files})
     if len(kinds) != 1:
         held = " and ".join(kinds) + " files" if kinds else "no tables"
         raise DataError(f"{path}: the folder holds {held}. Load a folder with parts of one kind. {supported}")
-    return sorted(files, key=lambda file: re.sub(r"\d+", lambda digits: digits[0].zfill(20), str(file)))
+    return files
 
 
 def _read_parquet(database: Any, files: list[Path], root: Path) -> tuple[Any, list[Ints]]:

@@ -86,20 +86,21 @@ class Table:
         limits.COLUMNS.check(len(fields), origin.name)
         return Table(database, fields, origin)
 
-    def select(self, expressions: Sequence[str], parameters: Sequence[Any] = ()) -> list[NDArray[Any]]:
-        """The value of each expression on every row, in the source's order; masked where it is null."""
+    def select(self, expressions: Sequence[str], rows: int | None = None) -> list[NDArray[Any]]:
+        """The value of each expression on all rows or the first few, in the source's order; masked where it is null."""
         if not expressions:
             return []
         named = ", ".join(f"{expression} AS e{place}" for place, expression in enumerate(expressions))
-        return list(self.database.execute(f"SELECT {named} FROM log", parameters).fetchnumpy().values())
+        source = "log" if rows is None else f"(FROM log LIMIT {rows})"
+        return list(self.database.execute(f"SELECT {named} FROM {source}").fetchnumpy().values())
 
     def aggregate(self, *expressions: str) -> tuple[Any, ...]:
         return self.database.execute(f"SELECT {', '.join(expressions)} FROM log").fetchone()
 
-    def columns_where(self, conditions: dict[str, str]) -> list[str]:
+    def columns_where(self, conditions: dict[str, str], rows: int | None = None) -> list[str]:
         """The columns whose condition holds on some row."""
-        holds = self.select(list(conditions.values()))
-        return [name for name, rows in zip(conditions, holds, strict=True) if np.ma.filled(rows, False).any()]
+        holds = self.select(list(conditions.values()), rows)
+        return [name for name, is_so in zip(conditions, holds, strict=True) if np.ma.filled(is_so, False).any()]
 
     def cell_error(self, condition: str, name: str, problem: str) -> DataError:
         """An error that quotes the first cell of the column `name` for which `condition` holds."""
