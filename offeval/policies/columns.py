@@ -13,10 +13,11 @@ from numpy.typing import ArrayLike, NDArray
 from offeval.arrays import Batch, Encoded, Floats
 from offeval.errors import PolicyError
 from offeval.policies.answers import ProbabilityError, checked_probs
+from offeval.policies.headers import outputs_of_columns
 from offeval.policies.lookup import LoggedActionPolicy, LoggedProbsPolicy, Lookup
 from offeval.policies.outputs import Outputs
 from offeval.policies.policy import Policy
-from offeval.spaces import CellError, Schema, UnknownLabelError, as_batch
+from offeval.spaces import CellError, Schema, UnknownLabelError, as_batch, column_names
 
 AGREEMENT = 1e-4
 """Answers that differ by less than this share of their column's scale are the same, printed or rounded twice."""
@@ -65,39 +66,6 @@ def policy_from_columns(data: Log, columns: str | Sequence[str] | ArrayLike, ave
     return policy.on(data.observation_schema.space, schema.space)
 
 
-def outputs_of_columns(names: Sequence[str], count: int, schema: Schema) -> Outputs:
-    """Columns such as pi_low or p3 stand for the action that they name. Columns without names follow the space."""
-    if len(names) != count or schema.width > 1:
-        return Outputs.numbered(count) if count != schema.size else Outputs(schema.decode(schema.members()))
-    labels = schema.decode(schema.members())
-    endings = _endings(names)
-    if labels.dtype.kind in "US":
-        spelling = {label.casefold(): label for label in labels.tolist()} | {label: label for label in labels.tolist()}
-        named = [spelling.get(ending, spelling.get(ending.casefold())) for ending in endings]
-        if any(named) and len(set(endings)) == count:
-            return Outputs(np.array([label or ending for label, ending in zip(named, endings, strict=True)]))
-    elif all(re.fullmatch(r"-?\d+(\.\d+)?", ending) for ending in endings):
-        numbers = np.array([float(ending) if "." in ending else int(ending) for ending in endings])
-        # Columns 1 to 3 for the actions 0 to 2 only count them.
-        is_count = count == schema.size and set(numbers.tolist()) in ({*range(count)}, {*range(1, count + 1)})
-        return Outputs(np.sort(labels)[numbers.argsort().argsort()] if is_count else numbers)
-    raise PolicyError(
-        f"The columns {list(names)} do not say which action of {schema.space} each stands for. End each name with "
-        f"its action's label, as in pi_{labels[0]}, or pass the values as an array in the action space's order."
-    )
-
-
-def _endings(names: Sequence[str]) -> list[str]:
-    """Each name without the stem that all share, such as "pi_", "p" or "pi["."""
-    stem = ""
-    for end in re.finditer(r"[_.:=\[( ]|(?<=[^\W\d_])(?=-?\d)", names[0]):
-        if all(name.startswith(names[0][: end.end()]) for name in names):
-            stem = names[0][: end.end()]
-        if re.fullmatch(r"-?\d+(\.\d+)?[])]?", names[0][len(stem) :]):
-            break
-    return [name[len(stem) :].rstrip("])") for name in names]
-
-
 def _select(data: Log, columns: Any) -> tuple[list[str], NDArray[Any]]:
     """The names of the chosen columns, if they have any, and their values as one matrix."""
     rows, names = len(data.logged), []
@@ -110,7 +78,12 @@ def _select(data: Log, columns: Any) -> tuple[list[str], NDArray[Any]]:
     if names:
         values = np.column_stack([kept[name] for name in names])
     else:
-        names, values = [str(name) for name in getattr(columns, "columns", [])], np.asarray(columns)
+        names, values = column_names(columns), np.asarray(columns)
+        if data.origin.rows is not None and (np.diff(data.origin.rows) < 0).any():
+            raise PolicyError(
+                "The log's rows were put in order as it was read, so bare values cannot be matched to them. Make the "
+                'target a column of the table, load that with keep=["NAME"], and pass "NAME".'
+            )
     if values.shape[:1] != (rows,):
         raise PolicyError(f"The target's values have shape {values.shape}, but the log has {rows:,} rows.")
     return names, values.reshape(rows, -1)

@@ -59,7 +59,7 @@ def as_policy(
 def _adapter_for(model: Any, trust_code: bool) -> Callable[..., Policy]:
     if isinstance(model, Policy):
         return lambda policy: policy
-    if isinstance(model, np.ndarray):
+    if isinstance(model, np.ndarray | list) or comes_from(model, "pandas", "DataFrame"):
         return Policy.from_table
     if comes_from(model, "d3rlpy"):
         return from_d3rlpy

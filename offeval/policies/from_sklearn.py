@@ -1,5 +1,6 @@
 """scikit-learn classifiers, whose classes are actions, and regressors, whose targets are."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 
 from offeval.arrays import Batch, Floats, Ints
 from offeval.errors import PolicyError, SettingError, import_extra
+from offeval.policies.delegate import Delegate
 from offeval.policies.networks import in_blocks, side_by_side
 from offeval.policies.outputs import Outputs
 from offeval.policies.policy import Policy
@@ -20,7 +22,7 @@ def from_sklearn(estimator: Any, *, greedy: bool | None = None, actions: Sequenc
     """By default `predict`; with greedy=False, `predict_proba`."""
     from sklearn.base import is_classifier, is_regressor
 
-    name, model = type(estimator).__name__, _Model(estimator)
+    name = type(estimator).__name__
     if not (is_classifier(estimator) or is_regressor(estimator)):
         raise PolicyError(f"A {name} is neither a classifier nor a regressor, so it predicts no action.")
     if is_classifier(estimator) and not hasattr(estimator, "classes_"):
@@ -31,14 +33,26 @@ def from_sklearn(estimator: Any, *, greedy: bool | None = None, actions: Sequenc
     if not has_classes:
         if actions is not None:
             raise SettingError(f"actions= names the classes of one output, which a {name} does not have.")
-        return Policy.from_function(model.predict)
-    outputs = Outputs(np.array(estimator.classes_.tolist())).named(actions)
-    return outputs.weighing(model.probs) if greedy is False else outputs.choosing(model.choices)
+        return _policy(estimator, None, False)
+    return _policy(estimator, Outputs(np.array(estimator.classes_.tolist())).named(actions), greedy is False)
+
+
+def _policy(estimator: Any, outputs: Outputs | None, is_random: bool) -> Policy:
+    def for_log(policy: Policy, observations: Batch) -> Policy:
+        """The log's names for its columns are known only once the policy has been told its spaces."""
+        space = policy.observation_schema.space if policy.observation_schema else None
+        model = _Model(estimator, getattr(space, "names", ()))
+        if outputs is None:
+            return Policy.from_function(model.predict)
+        return outputs.weighing(model.probs) if is_random else outputs.choosing(model.choices)
+
+    return Delegate(for_log, action_schema=outputs.own_schema if outputs else None)
 
 
 @dataclass(frozen=True, eq=False)
 class _Model:
     estimator: Any
+    log_names: tuple[str, ...]
 
     def predict(self, observations: Batch) -> Any:
         return in_blocks(lambda block: self.estimator.predict(self._features(block)), observations, cells=ROW_CELLS)
@@ -53,19 +67,29 @@ class _Model:
         return in_blocks(lambda block: predict(self._features(block)), observations, cells=ROW_CELLS)
 
     def _features(self, observations: Batch) -> Any:
-        """A matrix, or a data frame for a model that was fitted on one."""
-        names = getattr(self.estimator, "feature_names_in_", None)
-        if not isinstance(observations, Mapping):
-            matrix = side_by_side(observations)
-            return matrix if names is None else _pandas().DataFrame(matrix, columns=names).infer_objects()
-        if names is None or not observations.keys() >= set(names):
-            fitted_on = "unnamed columns" if names is None else f"the columns {names.tolist()}"
+        """A matrix, or a data frame for a model that was fitted on one. Columns go by name where any name is shared."""
+        wanted = list(getattr(self.estimator, "feature_names_in_", ()))
+        is_named = isinstance(observations, Mapping)
+        if not is_named and not wanted:
+            return side_by_side(observations)
+        frame = import_extra("pandas", "sklearn").DataFrame
+        parts = observations if is_named else dict(zip(self.log_names, side_by_side(observations).T, strict=False))
+        keys = [_key_for(name, parts) for name in wanted]
+        if not is_named and not any(keys):
+            return frame(side_by_side(observations), columns=wanted).infer_objects()
+        if not wanted or not all(keys):
             raise PolicyError(
-                f"The model was fitted on {fitted_on}, but the log's observations have the parts {list(observations)}. "
-                "Wrap it with Policy.from_probs or Policy.from_function, and build its input there."
+                f"The model was fitted on {f'the columns {wanted}' if wanted else 'unnamed columns'}, but the log's "
+                f"observations have the parts {list(parts)}. Load those columns as the observation, or wrap the model "
+                "with Policy.from_probs or Policy.from_function, and build its input there."
             )
-        return _pandas().DataFrame({name: observations[name].ravel() for name in names})
+        return frame({name: parts[key].ravel() for name, key in zip(wanted, keys, strict=True)})
 
 
-def _pandas() -> Any:
-    return import_extra("pandas", "sklearn")
+def _key_for(name: str, parts: Mapping[str, Any]) -> str | None:
+    """One of the two names may lack a prefix such as obs_, which a table's Dict leaves out."""
+
+    def bare(name: str) -> str:
+        return re.sub(r"^(obs|observations?|states?)[ _.-]+", "", name.casefold())
+
+    return name if name in parts else next((key for key in parts if bare(key) == bare(name)), None)

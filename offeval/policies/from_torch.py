@@ -1,20 +1,21 @@
 """Torch modules. What their output means is read off it where that is certain, and asked for where it is not."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy import special
 
-from offeval.arrays import Batch, Encoded, Floats, Ints
+from offeval.arrays import Batch, Floats, Ints
 from offeval.errors import PolicyError, SettingError
 from offeval.policies.answers import SUM_TOLERANCE, checked_probs
-from offeval.policies.networks import drawing_from, evaluating, in_blocks, tensors_of, to_numpy
+from offeval.policies.delegate import Delegate
+from offeval.policies.networks import to_numpy
 from offeval.policies.outputs import Outputs
 from offeval.policies.policy import Policy
-from offeval.policies.weighted import WeightedActions
-from offeval.spaces import leaves, map_leaves, take
+from offeval.policies.torch_network import TorchNetwork
+from offeval.spaces import Schema, take
 
 MEANINGS = ("q_values", "logits", "probs", "actions")
 UNKNOWN_MEANING = (
@@ -30,46 +31,32 @@ def from_torch(
         raise SettingError(f"outputs must be one of {', '.join(MEANINGS)}, not {outputs!r}.")
     if outputs == "q_values" and greedy is False:
         raise SettingError('Q-values have no random form. Add epsilon, or pass outputs="logits" for their softmax.')
-    return ModulePolicy(module, greedy, outputs, actions)
+    return Delegate(lambda told, batch: _Reading(module, greedy, outputs, actions, told.action_schema).policy(batch))
 
 
 @dataclass(frozen=True, eq=False)
-class ModulePolicy(Policy):
+class _Reading:
     """A module shows what it returns only when called, so one row is run to find the kind of policy that it is."""
 
     module: Any
     greedy: bool | None
     meaning: str | None
     labels: Sequence[Any] | None
+    action_schema: Schema | None
 
-    def sample(self, observations: Batch, rng: np.random.Generator) -> Batch:
-        return self._policy(self._as_batch(observations)).sample(observations, rng)
-
-    def probs(self, observations: Batch) -> Floats:
-        return self._policy(self._as_batch(observations)).probs(observations)
-
-    def log_prob(self, observations: Batch, actions: Batch) -> Floats:
-        return self._policy(self._as_batch(observations)).log_prob(observations, actions)
-
-    def weighted_actions(self, states: Encoded, rng: np.random.Generator, samples: int) -> WeightedActions:
-        return self._policy(self._decode(states[:1])).weighted_actions(states, rng, samples)
-
-    def _policy(self, observations: Batch) -> Policy:
-        network = _Network(self.module)
+    def policy(self, observations: Batch) -> Policy:
+        network = TorchNetwork(self.module)
         output, draws = network.probe(take(observations, slice(1)))
         if hasattr(output, "log_prob"):
-            policy = self._of_distribution(network, output)
-        elif hasattr(output, "is_floating_point"):
-            policy = self._of_tensor(network, to_numpy(output), draws)
-        else:
-            raise PolicyError(
-                f"The module returns a {type(output).__name__}, not a tensor or a torch distribution. Wrap it in a "
-                "module that returns only the policy's part, such as Normal(mean, std)."
-            )
-        action_schema = self.action_schema or policy.action_schema
-        return replace(policy, observation_schema=self.observation_schema, action_schema=action_schema)
+            return self._of_distribution(network, output)
+        if hasattr(output, "is_floating_point"):
+            return self._of_tensor(network, to_numpy(output), draws)
+        raise PolicyError(
+            f"The module returns a {type(output).__name__}, not a tensor or a torch distribution. Wrap it in a "
+            "module that returns only the policy's part, such as Normal(mean, std)."
+        )
 
-    def _of_distribution(self, network: "_Network", output: Any) -> Policy:
+    def _of_distribution(self, network: TorchNetwork, output: Any) -> Policy:
         from torch.distributions import Bernoulli, Categorical, OneHotCategorical
 
         if output.batch_shape.numel() == 1 and isinstance(output, Categorical | OneHotCategorical | Bernoulli):
@@ -79,7 +66,7 @@ class ModulePolicy(Policy):
             return Policy.from_function(network.mode)
         return Policy.from_sampler(network.sample, network.log_prob)
 
-    def _of_tensor(self, network: "_Network", row: Any, draws: bool) -> Policy:
+    def _of_tensor(self, network: TorchNetwork, row: Any, draws: bool) -> Policy:
         meaning = self.meaning or self._evident_meaning(row)
         if meaning != "actions":
             if draws:
@@ -128,97 +115,3 @@ def _checked_scores(scores: Floats) -> Floats:
     if not np.isfinite(scores.max(axis=1)).all():
         raise PolicyError("The module returned NaN or infinity. Check its weights, and the scale of its input.")
     return scores
-
-
-@dataclass(frozen=True, eq=False)
-class _Network:
-    module: Any
-
-    @property
-    def device(self) -> Any:
-        return next((tensor.device for tensor in tensors_of(self.module)), "cpu")
-
-    def probe(self, row: Batch) -> tuple[Any, bool]:
-        """The output for one row, and whether the module drew random numbers to give it."""
-        import torch
-
-        def generator_state() -> Any:
-            device = torch.device(self.device)
-            return (
-                torch.get_rng_state() if device.type == "cpu" else torch.get_device_module(device).get_rng_state(device)
-            )
-
-        seen: list[Any] = []
-
-        def keep(output: Any) -> Floats:
-            seen.append(output)
-            return np.zeros(1)
-
-        with drawing_from(np.random.default_rng(0), self.device):
-            before = generator_state()
-            self._run(keep, row)
-            return seen[0], not torch.equal(before, generator_state())
-
-    def values(self, observations: Batch) -> Any:
-        # A module that squeezes its output drops the batch axis of a single row.
-        return self._run(lambda output: np.atleast_1d(to_numpy(output)), observations)
-
-    def random_values(self, observations: Batch, rng: np.random.Generator) -> Any:
-        with drawing_from(rng, self.device):
-            return self.values(observations)
-
-    def listed_probs(self, observations: Batch) -> Floats:
-        def probs(output: Any) -> Floats:
-            values = to_numpy(output.probs).reshape(output.batch_shape.numel(), -1)
-            return np.hstack([1 - values, values]) if values.shape[1] == 1 else values
-
-        return self._run(probs, observations)
-
-    def mode(self, observations: Batch) -> Any:
-        def mode(output: Any) -> Any:
-            value = getattr(output, "base_dist", output).mode
-            for transform in getattr(output, "transforms", ()):  # a squashed Gaussian acts on its squashed mean
-                value = transform(value)
-            return to_numpy(value)
-
-        return self._run(mode, observations)
-
-    def sample(self, observations: Batch, rng: np.random.Generator) -> Any:
-        with drawing_from(rng, self.device):
-            return self._run(lambda output: to_numpy(output.sample()), observations)
-
-    def log_prob(self, observations: Batch, actions: Batch) -> Floats:
-        def log_prob(output: Any, taken: Any) -> Floats:
-            drawn = output.sample()
-            values = drawn.new_tensor(taken).reshape(drawn.shape)
-            is_possible = output.support.check(values).reshape(len(taken), -1).all(dim=1)
-            values[~is_possible] = drawn[~is_possible]  # torch raises on a value outside the support
-            return np.where(
-                to_numpy(is_possible), to_numpy(output.log_prob(values)).reshape(len(taken), -1).sum(1), -np.inf
-            )
-
-        with drawing_from(np.random.default_rng(0), self.device):
-            return self._run(log_prob, observations, np.asarray(actions))
-
-    def _run(self, read: Callable[..., Batch], observations: Batch, *others: Batch) -> Any:
-        with evaluating([self.module]):
-            return in_blocks(lambda block, *rest: read(self._forward(block), *rest), observations, *others)
-
-    def _forward(self, observations: Batch) -> Any:
-        """Integers go in as they are, for embeddings and one-hot codes, unless the module takes only real numbers."""
-        import torch
-
-        dtype = next((tensor.dtype for tensor in tensors_of(self.module) if tensor.is_floating_point()), torch.float32)
-
-        def real(array: Any) -> Any:
-            return torch.tensor(array.reshape(-1, 1) if array.ndim == 1 else array, dtype=dtype, device=self.device)
-
-        def real_or_code(array: Any) -> Any:
-            return torch.tensor(array, dtype=torch.long, device=self.device) if array.dtype.kind == "i" else real(array)
-
-        try:
-            return self.module(map_leaves(real_or_code, observations))
-        except (IndexError, RuntimeError):
-            if not any(array.dtype.kind == "i" for array in leaves(observations)):
-                raise
-            return self.module(map_leaves(real, observations))

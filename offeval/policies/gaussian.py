@@ -5,9 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from gymnasium import spaces
 from scipy import special
 
-from offeval.arrays import Batch, Encoded, Floats
+from offeval.arrays import Batch, Encoded, Floats, Ints
 from offeval.errors import PolicyError
 from offeval.policies.answers import encode_actions
 from offeval.policies.policy import Policy
@@ -38,22 +39,48 @@ class GaussianPolicy(Policy):
         return WeightedActions.equal(encoded.reshape(drawn.shape))
 
     def log_prob(self, observations: Batch, actions: Batch) -> Floats:
-        """Clipping piles probability on a bound: there the answer is that mass, not a density."""
+        """Clipping piles probability on a bound: there the answer is that mass, not a density.
+
+        An action past the env's bound was logged before the env clipped it, so it gets the density of the draw.
+        """
         mean, std = self._moments(self._as_batch(observations))
         taken = np.asarray(actions, dtype=float)
         if taken.size != mean.size:
             raise PolicyError(f"log_prob needs actions of shape {mean.shape}, not {taken.shape}.")
         taken = taken.reshape(mean.shape)
-        radius = (self.high - self.low) / 2
-        slack = ROUNDING * np.where(np.isfinite(radius), radius, 0)
+        radius, slack = (self.high - self.low) / 2, self._slack
+        is_outside = (taken < self.low - slack) | (taken > self.high + slack)
         if self.is_squashed:
             unit = np.clip((taken - self.low) / radius - 1, ROUNDING - 1, 1 - ROUNDING)
             terms = _log_normal(np.arctanh(unit), mean, std) - np.log1p(-(unit**2)) - np.log(radius)
-        else:
-            terms = _log_normal(taken, mean, std)
-            terms = np.where(taken <= self.low + slack, special.log_ndtr((self.low - mean) / std), terms)
-            terms = np.where(taken >= self.high - slack, special.log_ndtr((mean - self.high) / std), terms)
-        return np.where((taken < self.low - slack) | (taken > self.high + slack), -np.inf, terms).sum(axis=1)
+            return np.where(is_outside, -np.inf, terms).sum(axis=1)
+        terms = _log_normal(taken, mean, std)
+        terms = np.where(np.abs(taken - self.low) <= slack, special.log_ndtr((self.low - mean) / std), terms)
+        terms = np.where(np.abs(taken - self.high) <= slack, special.log_ndtr((mean - self.high) / std), terms)
+        if is_outside.any() and not self._has_envs_bounds():
+            raise PolicyError(
+                f"The policy clips its actions to {self.low} and {self.high}, but the action "
+                f"{taken[is_outside.any(axis=1).argmax()]} lies beyond. If the env clips alike, and the log holds "
+                "the draws from before that, declare the env's Box as the action space."
+            )
+        return terms.sum(axis=1)
+
+    def clipped_parts(self, actions: Batch) -> Ints:
+        """For each action, in how many of its parts `log_prob` counts a mass and not a density."""
+        taken = np.asarray(actions, dtype=float).reshape(-1, len(self.low))
+        is_on_bound = np.minimum(np.abs(taken - self.low), np.abs(taken - self.high)) <= self._slack
+        return (is_on_bound & (not self.is_squashed)).sum(axis=1)
+
+    @property
+    def _slack(self) -> Floats:
+        return ROUNDING * np.nan_to_num((self.high - self.low) / 2, posinf=0)
+
+    def _has_envs_bounds(self) -> bool:
+        space = self.action_schema.space if self.action_schema else None
+        if not isinstance(space, spaces.Box):
+            return False
+        bounds = [space.low.ravel(), space.high.ravel()]
+        return bool(np.isclose(bounds, [self.low, self.high], rtol=0, atol=self._slack).all())
 
     def _moments(self, observations: Batch) -> tuple[Floats, Floats]:
         mean, std = self.function(observations)

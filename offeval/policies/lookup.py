@@ -14,6 +14,10 @@ from offeval.policies.policy import DeterministicPolicy, FinitePolicy
 from offeval.spaces import RowIndex, Schema, take
 
 
+class NoRowError(PolicyError):
+    """A target that is written in the log was asked about an observation at which the log has no row."""
+
+
 @dataclass(frozen=True, eq=False)
 class Lookup:
     """Numbers the distinct observations at which the log holds a row."""
@@ -40,10 +44,9 @@ class Lookup:
         if len(self.endings):
             lacking = lacking[self.endings.find(states[lacking]) < 0]
         if len(lacking) and not self.nearest:
-            raise PolicyError(
+            raise NoRowError(
                 "The target is given as columns of the log, and no row has the observation "
-                f"{take(observations, lacking[0])!s:.80}. The final observation of a cut episode has none: load the "
-                "log without its next observations, give the target as a function, or let the nearest logged "
+                f"{take(observations, lacking[0])!s:.80}. Give the target as a function, or let the nearest logged "
                 "observation answer with nearest=True (on the command line, add ,nearest)."
             )
         if len(lacking):

@@ -13,7 +13,8 @@ from offeval.arrays import Batch, Encoded, Floats
 from offeval.errors import SettingError
 from offeval.policies.answers import SUM_TOLERANCE, encode_actions
 from offeval.policies.convert import as_policy
-from offeval.policies.from_torch import ModulePolicy
+from offeval.policies.delegate import Delegate
+from offeval.policies.gaussian import GaussianPolicy
 from offeval.policies.policy import FinitePolicy, Policy
 from offeval.policies.uniform import UniformPolicy
 from offeval.policies.weighted import WeightedActions
@@ -63,9 +64,7 @@ class MixturePolicy(Policy):
         """Share what one part knows of the spaces with the others."""
 
         def told(part: Policy) -> Policy:
-            if _space(part.observation_schema) == _space(observations) and _space(part.action_schema) == _space(
-                actions
-            ):
+            if (_space(part.observation_schema), _space(part.action_schema)) == (_space(observations), _space(actions)):
                 return part
             if observations is not None and actions is not None:
                 return part.on(observations.space, actions.space)
@@ -90,9 +89,13 @@ class MixturePolicy(Policy):
 
     def log_prob(self, observations: Batch, actions: Batch) -> Floats:
         batch = self._as_batch(observations)
-        total = np.full(batch_length(batch), -np.inf)
+        total, most_clipped = np.full(batch_length(batch), -np.inf), np.zeros(batch_length(batch), int)
         for part, weight in self._completed(batch).weighted_parts:
-            total = np.logaddexp(total, math.log(weight) + part.log_prob(batch, actions))
+            # Beside one part's mass on a bound, another's density counts for nothing.
+            clipped = part.clipped_parts(actions) if isinstance(part, GaussianPolicy) else 0
+            own = np.where(clipped < most_clipped, -np.inf, math.log(weight) + part.log_prob(batch, actions))
+            total = np.where(clipped > most_clipped, own, np.logaddexp(total, own))
+            most_clipped = np.maximum(most_clipped, clipped)
         return total
 
     def weighted_actions(self, states: Encoded, rng: np.random.Generator, samples: int) -> WeightedActions:
@@ -114,7 +117,7 @@ class MixturePolicy(Policy):
 
     def _completed(self, batch: Batch) -> Self:
         """Without spaces, a uniform part takes the number of actions from a part that lists them."""
-        listing = next((part for part in self.parts if isinstance(part, FinitePolicy | ModulePolicy)), None)
+        listing = next((part for part in self.parts if isinstance(part, FinitePolicy | Delegate)), None)
         if self.action_schema or listing is None or not any(isinstance(part, UniformPolicy) for part in self.parts):
             return self
         actions = listing.probs(take(batch, slice(1))).shape[1]

@@ -35,11 +35,11 @@ class Outputs:
 
     def choosing(self, function: Callable[[Batch], Ints]) -> Policy:
         """The policy of a function that gives the place of one output for each observation."""
-        return ChoicePolicy(function, self, action_schema=self._own_schema())
+        return ChoicePolicy(function, self, action_schema=self.own_schema)
 
     def weighing(self, function: Callable[[Batch], ArrayLike]) -> Policy:
         """The policy of a function that gives the probability of each output."""
-        return OutputProbsPolicy(function, self, action_schema=self._own_schema())
+        return OutputProbsPolicy(function, self, action_schema=self.own_schema)
 
     def actions_in(self, schema: Schema) -> Batch:
         """The action that each output stands for."""
@@ -62,7 +62,8 @@ class Outputs:
         spread[:, schema.indices(encode_actions(self.actions_in(schema), schema, len(self.labels)))] = probs
         return spread
 
-    def _own_schema(self) -> Schema:
+    @property
+    def own_schema(self) -> Schema:
         return Schema(space_of_labels(self.labels) if self.are_places else Labels(self.labels))
 
 

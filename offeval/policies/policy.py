@@ -13,7 +13,7 @@ from offeval.arrays import Batch, Encoded, Floats, draw_columns
 from offeval.errors import DataError, PolicyError, SettingError
 from offeval.policies.answers import checked_probs, encode_actions, fit_probs_to_space
 from offeval.policies.weighted import WeightedActions
-from offeval.spaces import Schema, as_batch, batch_length, take
+from offeval.spaces import Schema, as_batch, batch_length, column_names, take
 
 if TYPE_CHECKING:
     from offeval.policies.columns import Log
@@ -38,7 +38,7 @@ class Policy(ABC):
 
     @staticmethod
     def from_probs(function: Callable[[Batch], ArrayLike]) -> "Policy":
-        """`function` maps n observations to (n, actions) probabilities, in the action space's order."""
+        """`function` maps n observations to (n, actions) probabilities, in the space's order or as a data frame."""
         return ProbsPolicy(function)
 
     @staticmethod
@@ -56,8 +56,10 @@ class Policy(ABC):
 
     @staticmethod
     def from_table(probs: ArrayLike) -> "Policy":
-        """`probs` has one row for each state and one column for each action."""
-        return TablePolicy(checked_probs(probs))
+        """`probs` has one row for each state and one column for each action. A data frame's names are honoured."""
+        from offeval.policies.headers import table_policy
+
+        return table_policy(probs)
 
     @staticmethod
     def from_columns(
@@ -188,7 +190,12 @@ class ProbsPolicy(FinitePolicy):
     function: Callable[[Batch], ArrayLike]
 
     def raw_probs(self, observations: Batch) -> ArrayLike:
-        return self.function(observations)
+        answer = self.function(observations)
+        if not (names := column_names(answer)):
+            return answer
+        from offeval.policies.headers import in_space_order
+
+        return in_space_order(checked_probs(answer), names, self.action_schema)
 
 
 @dataclass(frozen=True, eq=False)
@@ -223,10 +230,15 @@ class TablePolicy(FinitePolicy):
 
     table: Floats
 
-    def raw_probs(self, observations: Batch) -> ArrayLike:
+    @property
+    def row_schema(self) -> Schema:
         schema = self.observation_schema
-        if schema is None or not schema.is_finite or schema.size != len(self.table):
-            schema = Schema(spaces.Discrete(len(self.table)))
+        if schema is not None and schema.is_finite and schema.size == len(self.table):
+            return schema
+        return Schema(spaces.Discrete(len(self.table)))
+
+    def raw_probs(self, observations: Batch) -> ArrayLike:
+        schema = self.row_schema
         try:
             return self.table[schema.indices(schema.encode(observations))]
         except DataError as error:

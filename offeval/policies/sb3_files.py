@@ -24,6 +24,7 @@ NORMALIZER_NAMES = {
 NOT_NEEDED = ("numpy.random.", "gym.utils.seeding", "torch.optim.", "stable_baselines3.common.sb2_compat.")
 """Modules of random generators and optimisers."""
 TRAINING_OPTIONS = ("device", "optimizer_class", "optimizer_kwargs")
+LAST_OBSERVATIONS = ("_last_original_obs", "_last_obs")
 TRAINED_NORMALISED = "it was trained under VecNormalize, whose statistics are saved apart"
 
 
@@ -45,7 +46,7 @@ class Agent:
         if not comes_from(model, "stable_baselines3", "BaseAlgorithm"):
             raise PolicyError(f"A {type(model).__name__} is neither a Stable-Baselines3 model nor its policy.")
         rate = getattr(model, "exploration_rate", None)
-        return Agent(model.policy, rate, model.get_vec_normalize_env(), _sign_in(vars(model)))
+        return Agent(model.policy, rate, model.get_vec_normalize_env(), _sign_in(vars(model), model.observation_space))
 
 
 def read_zip(path: Path, trust_code: bool) -> Agent:
@@ -66,11 +67,14 @@ def read_zip(path: Path, trust_code: bool) -> Agent:
     options = {name: value for name, value in field("policy_kwargs").items() if name not in TRAINING_OPTIONS}
     if fields.get("use_sde"):
         options["use_sde"] = True
+    observation_space = field("observation_space")
+    observation_space.seed(0)  # its own generator was not unpickled, and image networks draw from it to find sizes
     with drawing_from(np.random.default_rng(0)):  # building networks draws their first weights
-        network = field("policy_class")(field("observation_space"), field("action_space"), _no_learning, **options)
+        network = field("policy_class")(observation_space, field("action_space"), _no_learning, **options)
     network.load_state_dict(weights)
     rate = float(field("exploration_rate")) if "exploration_rate" in fields else None
-    return Agent(network, rate, None, _sign_in(fields) or _sign_beside(path))
+    last = {name: field(name) for name in LAST_OBSERVATIONS if name in fields}
+    return Agent(network, rate, None, _sign_in(fields | last, observation_space) or _sign_beside(path))
 
 
 def read_vec_normalize(path: Path, trust_code: bool) -> Any:
@@ -80,9 +84,23 @@ def read_vec_normalize(path: Path, trust_code: bool) -> Any:
         raise PolicyError(f"The VecNormalize file {path} cannot be read. {error}") from error
 
 
-def _sign_in(fields: dict[str, Any]) -> str:
+def _sign_in(fields: dict[str, Any], space: spaces.Space[Any]) -> str:
     """On-policy models keep raw observations apart only under VecNormalize; off-policy ones always do."""
-    return TRAINED_NORMALISED if fields.get("_last_original_obs") is not None and "buffer_size" not in fields else ""
+    raw, seen = map(fields.get, LAST_OBSERVATIONS)
+    if raw is None:
+        return ""
+    is_normalised = "buffer_size" not in fields or (seen is not None and _is_rescaled(raw, seen, space))
+    return TRAINED_NORMALISED if is_normalised else ""
+
+
+def _is_rescaled(raw: Any, seen: Any, space: spaces.Space[Any]) -> bool:
+    """Whether `seen` shows itself to be `raw` normalised. Without VecNormalize it is the observation after `raw`."""
+    if isinstance(space, spaces.Dict):
+        return any(_is_rescaled(raw[key], seen[key], part) for key, part in space.items())
+    if not isinstance(space, spaces.Box) or seen.shape != (len(raw), *space.shape):
+        return False
+    raw_fits, seen_fits = (((space.low <= rows) & (rows <= space.high)).all() for rows in (raw, seen))
+    return bool(seen.dtype != raw.dtype or (raw_fits and not seen_fits))
 
 
 def _sign_beside(path: Path) -> str:

@@ -1,32 +1,17 @@
 """Tables of probabilities in files: one row for each state, one column for each action."""
 
 import csv
-from dataclasses import dataclass
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from offeval.arrays import Batch
 from offeval.errors import PolicyError
 from offeval.policies.answers import checked_probs
-from offeval.policies.columns import outputs_of_columns
-from offeval.policies.policy import Policy, TablePolicy
+from offeval.policies.headers import HeadedTablePolicy
+from offeval.policies.policy import Policy
 
 STATE_HEADERS = ("", "state", "obs", "observation")
-
-
-@dataclass(frozen=True, eq=False)
-class HeadedTablePolicy(TablePolicy):
-    """A table whose header says which action each column stands for."""
-
-    header: tuple[str, ...]
-
-    def raw_probs(self, observations: Batch) -> ArrayLike:
-        probs = np.asarray(super().raw_probs(observations))
-        if self.action_schema is None or not self.action_schema.is_finite:
-            return probs
-        return outputs_of_columns(self.header, len(self.header), self.action_schema).spread(probs, self.action_schema)
 
 
 def read_npy(path: Path) -> Policy:
@@ -34,7 +19,7 @@ def read_npy(path: Path) -> Policy:
 
 
 def read_csv(path: Path) -> Policy:
-    """With or without a header; under one, a first column may number the states."""
+    """With or without a header; under one, a first column may name the states."""
     text = path.read_text(encoding="utf-8-sig")
     separator = next((mark for mark in "\t;," if mark in text), " ")
     lines = csv.reader((line.strip(" ") for line in text.splitlines()), delimiter=separator, skipinitialspace=True)
@@ -43,13 +28,17 @@ def read_csv(path: Path) -> Policy:
         raise PolicyError("A table needs at least one row, and the same number of cells in each.")
     if not _is_header(rows[0]):
         return Policy.from_table(_numbers(rows))
-    header, values = [cell.strip() for cell in rows[0]], _numbers(rows[1:])
-    if header[0].lower() in STATE_HEADERS:
-        order = values[:, 0].argsort()
-        if not np.array_equal(values[order, 0], np.arange(len(values))):
-            raise PolicyError(f"Its first column must hold each state from 0 to {len(values) - 1} once.")
-        header, values = header[1:], values[order, 1:]
-    return HeadedTablePolicy(checked_probs(values), tuple(header))
+    header, body = tuple(cell.strip() for cell in rows[0]), rows[1:]
+    if header[0].lower() not in STATE_HEADERS:
+        return HeadedTablePolicy(checked_probs(_numbers(body)), header)
+    states = np.array([row[0].strip() for row in body])
+    with suppress(ValueError):
+        states = _numbers([row[:1] for row in body])[:, 0]
+    if len(set(states.tolist())) < len(states):
+        raise PolicyError("Its first column must hold each state once.")
+    is_row_count = not header[0] and np.array_equal(states, np.arange(len(states)))  # as pandas writes it
+    probs = checked_probs(_numbers([row[1:] for row in body]))
+    return HeadedTablePolicy(probs, header[1:], None if is_row_count else states)
 
 
 def _numbers(rows: list[list[str]]) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Putting policies on a problem, where they may name actions that an inferred action space lacks."""
+"""Putting policies on a problem, whose log may first have to be adapted to them."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -10,18 +10,21 @@ from offeval.data import Dataset
 from offeval.errors import PolicyError
 from offeval.policies import Policy
 from offeval.policies.answers import UnknownActionsError
+from offeval.policies.lookup import NoRowError
 from offeval.problem.problem import Problem
 from offeval.problem.target import Target
 from offeval.spaces import Labels, Schema, space_of_labels
 
 MOST_WIDENINGS = 8
+NO_ANSWER = "the episode was cut here, and a target that is given as columns has no answer for the step that follows"
 
 
 def targets_on(problem: Problem, policies: Mapping[str, Policy]) -> dict[str, Target]:
     """Ask every policy for its actions, so that a faulty one is named before any fitting.
 
     An action that the log never took is unsupported, not an error. So an action space that was only read off the
-    log grows to hold it, and the targets then share a new problem.
+    log grows to hold it, and the targets then share a new problem. So they do where a target that is written in the
+    log has no answer at a final observation.
     """
     for _ in range(MOST_WIDENINGS):
         targets = {}
@@ -30,14 +33,23 @@ def targets_on(problem: Problem, policies: Mapping[str, Policy]) -> dict[str, Ta
                 targets[name] = target = Target.of(problem, policy)
                 _ = target.start_actions, target.next_actions
             except PolicyError as error:
-                wider = _widened(problem.data, error) if isinstance(error, UnknownActionsError) else None
-                if wider is None:
+                if (adapted := _adapted(problem.data, error)) is None:
                     raise (PolicyError(f"Policy {name!r}: {error}") if name else error) from None
-                problem = replace(problem, data=wider)
+                problem = replace(problem, data=adapted)
                 break
         else:
             return targets
     raise PolicyError("The policies keep naming actions that the log lacks. Declare the whole action space.")
+
+
+def _adapted(data: Dataset, error: PolicyError) -> Dataset | None:
+    if isinstance(error, UnknownActionsError):
+        return _widened(data, error)
+    index = data.episodes
+    if isinstance(error, NoRowError) and index is not None and (index.has_final & ~index.terminated).any():
+        # All of them go: keeping those that happen to have a row would favour the transitions that lead there.
+        return data.without_cut_finals(NO_ANSWER)
+    return None
 
 
 def _widened(data: Dataset, error: UnknownActionsError) -> Dataset | None:

@@ -5,9 +5,11 @@ import torch
 from gymnasium import spaces
 
 import offeval as oe
-from offeval.errors import PolicyError
+from offeval.errors import PolicyError, SettingError
+from offeval.spaces import as_batch
 
 OBSERVATIONS = np.random.default_rng(0).normal(size=(40, 3)).astype(np.float32)
+VECTORS = spaces.Box(-9, 9, (3,))
 REPEATED = OBSERVATIONS[:1].repeat(10_000, axis=0)
 
 
@@ -48,9 +50,48 @@ def test_d3rlpy_files_act_as_their_algorithm(name, tmp_path):
         assert is_discrete or total_probability(policy, -1, 5, name == "IQL") == pytest.approx(1, abs=0.01)
 
 
-def env_with(action_space):
+@pytest.mark.parametrize("name", ["BCQ", "BEAR", "CRR"])
+def test_d3rlpy_searches_are_random_and_seeded(name, tmp_path):
+    d3rlpy = pytest.importorskip("d3rlpy")
+    torch.manual_seed(0)
+    config = getattr(d3rlpy.algos, f"{name}Config")
+    small = {key: d3rlpy.models.VectorEncoderFactory([8]) for key in vars(config()) if key.endswith("encoder_factory")}
+    scaler = d3rlpy.preprocessing.MinMaxActionScaler(np.array([-1.0]), np.array([5.0]))
+    algorithm = config(n_action_samples=3, action_scaler=scaler, **small).create()
+    algorithm.create_impl((3,), 1)
+    algorithm.save(path := tmp_path / "model.d3")
+    policy = oe.as_policy(path)
+    np.testing.assert_array_equal(draw(policy), draw(policy))
+    assert_same_distribution(policy, algorithm.predict(REPEATED))
+    assert_same_distribution(oe.as_policy(path, greedy=False), algorithm.sample_action(REPEATED))
+
+
+@pytest.mark.parametrize("name", ["DQN", "DiscreteSAC"])
+def test_d3rlpy_takes_tuple_observations(name):
+    d3rlpy = pytest.importorskip("d3rlpy")
+
+    class Encoder(torch.nn.Linear):
+        def forward(self, parts):
+            return super().forward(torch.cat([parts[0], 3 * parts[1]], dim=1))
+
+    class Factory(d3rlpy.models.VectorEncoderFactory):
+        def create(self, observation_shape):
+            return Encoder(3, 8)
+
+    torch.manual_seed(0)
+    config = getattr(d3rlpy.algos, f"{name}Config")
+    algorithm = config(**{key: Factory() for key in vars(config()) if key.endswith("encoder_factory")}).create()
+    algorithm.create_impl(((1,), (2,)), 3)
+    parts = OBSERVATIONS[:, :1], OBSERVATIONS[:, 1:]
+    best = algorithm.predict(list(parts))
+    np.testing.assert_array_equal(draw(oe.as_policy(algorithm), parts), best)
+    if name == "DiscreteSAC":
+        np.testing.assert_array_equal(oe.as_policy(algorithm, greedy=False).probs(parts).argmax(axis=1), best)
+
+
+def env_with(action_space, observation_space=VECTORS):
     env = gym.Env()
-    env.observation_space, env.action_space = spaces.Box(-9, 9, (3,)), action_space
+    env.observation_space, env.action_space = observation_space, action_space
     return env
 
 
@@ -85,7 +126,82 @@ def test_sb3_zips_act_as_their_model(name, space, tmp_path):
         policy = oe.as_policy(path, vec_normalize=statistics)
         assert_same_distribution(policy, model.predict(env.normalize_obs(REPEATED))[0])
         if isinstance(space, spaces.Box):
-            assert total_probability(policy, -1, 2, name == "PPO") == pytest.approx(1, abs=0.01)
+            for each in policy, policy.epsilon_greedy(0.3):
+                assert total_probability(each, -1, 2, name == "PPO") == pytest.approx(1, abs=0.01)
+
+
+def saved_sb3(name, network, env, folder, **options):
+    model = getattr(pytest.importorskip("stable_baselines3"), name)(network, env, seed=0, device="cpu", **options)
+    model.save(folder / "model.zip")
+    return model, folder / "model.zip"
+
+
+@pytest.mark.parametrize(
+    ("network", "space"),
+    [
+        ("MultiInputPolicy", spaces.Dict({"x": VECTORS, "kind": spaces.Discrete(3)})),
+        ("CnnPolicy", spaces.Box(0, 255, (36, 40, 3), np.uint8)),
+        ("CnnPolicy", spaces.Box(0, 255, (1, 36, 40), np.uint8)),
+        ("MultiInputPolicy", spaces.Dict({"x": VECTORS, "camera": spaces.Box(0, 255, (36, 40, 3), np.uint8)})),
+    ],
+)
+def test_sb3_takes_dicts_and_images(network, space, tmp_path):
+    model, path = saved_sb3("A2C", network, env_with(spaces.Box(-9, 9, (2,)), space), tmp_path)
+    space.seed(0)
+    observations = as_batch([space.sample() for _ in range(5)], space)
+    theirs = model.predict(observations, deterministic=True)[0]
+    policy = oe.as_policy(path, greedy=True).on(space, model.action_space)
+    np.testing.assert_allclose(draw(policy, observations), theirs, rtol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["PPO", "SAC"])
+def test_gsde_needs_a_choice_and_then_draws_fresh_noise(name, tmp_path):
+    options = {"use_sde": True, "policy_kwargs": {"net_arch": [8], "log_std_init": -0.5}}
+    model, path = saved_sb3(name, "MlpPolicy", env_with(spaces.Box(-1, 2, (1,))), tmp_path, **options)
+    with pytest.raises(SettingError, match="gSDE"):
+        oe.as_policy(path)
+    best = model.predict(OBSERVATIONS, deterministic=True)[0]
+    np.testing.assert_allclose(draw(oe.as_policy(path, greedy=True)), best, atol=1e-5)
+    model.policy.reset_noise(len(REPEATED))
+    assert_same_distribution(oe.as_policy(path, greedy=False), model.predict(REPEATED)[0])
+
+
+def test_a_dqn_explores_at_its_saved_rate(tmp_path):
+    model, path = saved_sb3("DQN", "MlpPolicy", env_with(spaces.Discrete(3)), tmp_path, buffer_size=10)
+    model.exploration_rate = 0.3
+    model.save(path)
+    best = np.eye(3)[model.predict(OBSERVATIONS, deterministic=True)[0]]
+    np.testing.assert_allclose(oe.as_policy(path).probs(OBSERVATIONS), 0.7 * best + 0.1)
+    np.testing.assert_allclose(oe.as_policy(path, greedy=True).probs(OBSERVATIONS), best)
+
+
+@pytest.mark.parametrize("is_normalised", [True, False])
+@pytest.mark.parametrize("space", [spaces.Box(5, 9, (3,)), spaces.Box(-np.inf, np.inf, (3,), np.float64)])
+def test_an_off_policy_zip_that_shows_normalising_needs_its_statistics(space, is_normalised, tmp_path):
+    pytest.importorskip("stable_baselines3")
+    from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
+
+    bare = env_with(spaces.Discrete(2), space)
+    bare.reset, bare.step = lambda seed: (space.sample(), {}), lambda action: (space.sample(), 0, False, False, {})
+    env = DummyVecEnv([lambda: bare])
+    model, path = saved_sb3("DQN", "MlpPolicy", VecNormalize(env) if is_normalised else env, tmp_path, buffer_size=10)
+    model.learn(8).save(path)
+    if is_normalised:
+        with pytest.raises(PolicyError, match="trained under VecNormalize"):
+            oe.as_policy(path)
+    policy = oe.as_policy(path, greedy=True, vec_normalize=False if is_normalised else None)
+    np.testing.assert_array_equal(draw(policy), model.predict(OBSERVATIONS, deterministic=True)[0])
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_torchscript_needs_consent_and_runs_in_eval_mode(tmp_path):
+    module = torch.nn.Sequential(torch.nn.Linear(3, 2), torch.nn.Dropout(0.5))
+    torch.jit.script(module).save(path := tmp_path / "net.pt")
+    with pytest.raises(PolicyError, match="trust_code"):
+        oe.as_policy(path, outputs="logits")
+    theirs = module.eval()(torch.tensor(OBSERVATIONS)).softmax(1).detach()
+    ours = oe.as_policy(path, outputs="logits", trust_code=True).probs(OBSERVATIONS)
+    np.testing.assert_allclose(ours, theirs, atol=1e-6)
 
 
 def test_torch_scores_need_a_meaning_and_the_module_keeps_its_mode():

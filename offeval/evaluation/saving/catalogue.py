@@ -12,7 +12,7 @@ from offeval.estimators import d3rlpy_fqe
 from offeval.functions import additive, embedding, kernel, linear, neural, pair_functions, tabular
 from offeval.inference import Difference, Estimate, Finding, Scores
 from offeval.model import network, values, world
-from offeval.policies import factored, from_torch, gaussian, lookup, mixture, outputs, policy, table_files, uniform
+from offeval.policies import delegate, factored, gaussian, headers, lookup, mixture, outputs, policy, uniform
 from offeval.report import Run
 from offeval.spaces import RowIndex, Schema
 
@@ -57,7 +57,7 @@ CLASSES: dict[str, type] = {
     "d3rlpy-inputs": d3rlpy_fqe.Inputs,
     # Policies
     "table-policy": policy.TablePolicy,
-    "headed-table-policy": table_files.HeadedTablePolicy,
+    "headed-table-policy": headers.HeadedTablePolicy,
     "uniform-policy": uniform.UniformPolicy,
     "mixture-policy": mixture.MixturePolicy,
     "logged-action-policy": lookup.LoggedActionPolicy,
@@ -74,7 +74,7 @@ USERS_POLICIES = (
     outputs.OutputProbsPolicy,
     factored.FactoredPolicy,
     gaussian.GaussianPolicy,
-    from_torch.ModulePolicy,
+    delegate.Delegate,
 )
 """These wrap a user's function or model. They are left out of the file, and loading takes them again."""
 
