@@ -1,4 +1,4 @@
-"""The next state and the reward of a step that does not end the episode."""
+"""The next state after a step that does not end the episode."""
 
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -8,7 +8,7 @@ import numpy as np
 from offeval.arrays import Encoded, Floats, Ints
 from offeval.data.rows import Transitions
 from offeval.functions.embedding import Embedding
-from offeval.model.fitting import Trained, split_rows, train
+from offeval.model.fitting import Plan, Trained, split_rows, train
 from offeval.model.network import Network
 from offeval.model.noise import Noise, noise_shares
 from offeval.model.outcomes import LOG_SPREADS, Outcomes, Prediction
@@ -20,15 +20,7 @@ PRECISE_ENOUGH = 0.003
 """Error, as a share of the spread of a column's change, below which training stops."""
 MOST_SHOCKS = 60_000
 HONEST = 0.95
-
-
-@dataclass(frozen=True)
-class Plan:
-    """How large a network to train, and the steps of each round. A later round runs only if error remains."""
-
-    widths: tuple[int, ...]
-    rounds: tuple[int, ...]
-    batch: int
+BETA = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,26 +43,30 @@ class Dynamics:
             return offsets[places] - candidate(inputs[places])[:, :columns]
 
         for number, steps in enumerate(plan.rounds):
-            batches = rng.choice(training, (steps, plan.batch), p=chances[training] / chances[training].sum())
+            batches = plan.batches(steps, training, chances, rng)
             trained = _train(network, inputs, offsets, classes, outcomes.cuts[:-1], batches, held_out)
             network, earlier = trained.network, network if number else trained.early
             residuals = residuals_of(network, held_out)
-            is_precise = not len(classes) and (residuals.std(axis=0) * outcomes.nonlinearity).max() < PRECISE_ENOUGH
+            is_precise = not len(classes) and all(residuals.std(axis=0) * outcomes.nonlinearity < PRECISE_ENOUGH)
             if trained.is_limited_by_data or is_precise:
                 break
         shares = noise_shares(residuals, residuals_of(earlier, held_out))
         # More rows show rare jumps better, but training rows serve only if they were not memorised.
-        is_honest = np.abs(residuals_of(network, training[:MOST_SHOCKS])).mean() > HONEST * np.abs(residuals).mean()
+        is_honest = _size(residuals_of(network, training[:MOST_SHOCKS])) > HONEST * _size(residuals)
         pool = np.r_[held_out, training[: MOST_SHOCKS * is_honest]]
         spreads = outcomes.read(network(inputs[pool]), inputs[pool], rows.states[pool]).spreads
-        noise = Noise.fit(inputs[pool], residuals_of(network, pool)[:, :-1], spreads, shares[:-1], rng)
-        return Dynamics(outcomes, network.with_exact_means(inputs, columns - 1, offsets[:, -1], rows.weights), noise)
+        noise = Noise.fit(inputs[pool], residuals_of(network, pool), spreads, shares, rng)
+        return Dynamics(outcomes, network, noise)
 
     def predict(self, inputs: Floats, states: Encoded) -> Prediction:
         return self.outcomes.read(self.network(inputs), inputs, states)
 
     def draw(self, inputs: Floats, prediction: Prediction, rng: np.random.Generator) -> Encoded:
         return self.outcomes.next_states(prediction, self.noise.draw(inputs, prediction.spreads, rng), rng)
+
+
+def _size(residuals: Floats) -> float:
+    return float(np.abs(residuals).sum() / len(residuals))
 
 
 def _train(
@@ -88,11 +84,11 @@ def _train(
     def loss(outputs: "Tensor", rows: "Tensor") -> "Tensor":
         squares, log_spreads, surprise = errors(outputs, rows)
         # The Gaussian likelihood, with each term weighted by its spread so that hard rows are not given up on.
-        terms = (squares * (-2 * log_spreads).exp() / 2 + log_spreads) * log_spreads.detach().exp()
+        terms = (squares * (-2 * log_spreads).exp() / 2 + log_spreads) * (BETA * log_spreads.detach()).exp()
         return terms.sum() / len(rows) + surprise
 
-    def held_out_error(network: Network) -> float:
-        squares, _, surprise = errors(torch.from_numpy(network(inputs[held_out])), torch.from_numpy(held_out))
-        return float(squares.mean(dim=0).sum() + surprise)
+    def error(outputs: Floats, rows: Ints) -> float:
+        squares, _, surprise = errors(torch.from_numpy(outputs), torch.from_numpy(rows))
+        return float(squares.sqrt().mean(dim=0).sum() + surprise)  # squares would hang on a few hard rows
 
-    return train(start, inputs, batches, loss, held_out_error)
+    return train(start, inputs, batches, held_out, loss, error)

@@ -1,22 +1,20 @@
-"""Whether a step ends the episode, and what it then pays."""
+"""Whether a step ends the episode."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import special
 
-from offeval.arrays import Bools, Floats
+from offeval.arrays import Bools, Floats, Ints
 from offeval.data.rows import Transitions
-from offeval.model.fitting import split_rows, train
+from offeval.model.fitting import Plan, split_rows, train
 from offeval.model.network import Network
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-WIDTHS = (48, 48)
-STEPS = 300
-BATCH = 512
+PLAN = Plan((48, 48), (300,), 512)
 FEWEST_CROSSINGS = 3
 CLOSE_STEPS = 5
 FEW_ENDINGS = 200
@@ -35,38 +33,22 @@ class Endings:
     high: Floats
     classifiers: tuple[Network, ...]
     base_logit: float
-    payer: Network | None
-    reward_mean: float
-    reward_spread: float
-    reward_range: tuple[float, float]
 
     @staticmethod
     def fit(inputs: Floats, predicted: Floats, alive: Floats, rows: Transitions, rng: np.random.Generator) -> "Endings":
         """`predicted` holds the real columns of each row's predicted next state, `alive` those of logged states."""
-        ends, paid = rows.terminated, rows.rewards[rows.terminated]
-        high, low = _wall(predicted, alive, ends), -_wall(-predicted, -alive, ends)
+        ends = rows.terminated
+        low, high = -_wall(-predicted, -alive, ends), _wall(predicted, alive, ends)
         inside = np.flatnonzero(((predicted >= low) & (predicted <= high)).all(axis=1))
-        rate = np.average(ends[inside], weights=rows.weights[inside]) if len(inside) else 0.0
-        endings = Endings(
-            low, high, (), float(special.logit(rate)), None, paid.mean(), paid.std(), (paid.min(), paid.max())
-        )
-        if ends[inside].sum() > 1 and rate < 1:
-            count = COMMITTEE if ends[inside].sum() < FEW_ENDINGS else 1
-            classifiers = [_classify(inputs[inside], rows[inside], endings.base_logit, rng) for _ in range(count)]
-            endings = replace(endings, classifiers=tuple(classifiers))
-        if paid.std() > 0 and len(paid) > 1:
-            endings = replace(
-                endings, payer=_regress(inputs[ends], (paid - paid.mean()) / paid.std(), rows.weights[ends], rng)
-            )
-        return endings
+        base_logit = float(special.logit(np.average(ends[inside], weights=rows.weights[inside])))
+        unexplained = ends[inside].sum()
+        count = 0 if unexplained < 2 else COMMITTEE if unexplained < FEW_ENDINGS else 1
+        classifiers = tuple(_classify(inputs[inside], rows[inside], base_logit, rng) for _ in range(count))
+        return Endings(low, high, classifiers, base_logit)
 
     def chances(self, inputs: Floats, predicted: Floats) -> Floats:
         logits = self.base_logit + sum(net(inputs)[:, 0] / len(self.classifiers) for net in self.classifiers)
         return np.where(((predicted < self.low) | (predicted > self.high)).any(axis=1), 1, special.expit(logits))
-
-    def rewards(self, inputs: Floats) -> Floats:
-        offsets = self.payer(inputs)[:, 0] if self.payer else np.zeros(len(inputs))
-        return (self.reward_mean + self.reward_spread * offsets).clip(*self.reward_range)
 
 
 def _wall(predicted: Floats, alive: Floats, ends: Bools) -> Floats:
@@ -99,23 +81,9 @@ def _classify(inputs: Floats, rows: Transitions, base_logit: float, rng: np.rand
         logits = (outputs[:, 0] + base_logit).clamp(min=-30)
         return torch.nn.functional.binary_cross_entropy_with_logits(logits, labels[batch], weights[batch])
 
-    def held_out_error(network: Network) -> float:
-        surprises = np.logaddexp(0, np.where(ends[held_out], -1, 1) * (network(inputs[held_out])[:, 0] + base_logit))
-        return float((rows.weights * restored[1])[held_out] @ surprises)
+    def error(outputs: Floats, batch: Ints) -> float:
+        surprises = np.logaddexp(0, np.where(ends[batch], -1, 1) * (outputs[:, 0] + base_logit))
+        return float((rows.weights * restored[1])[batch] @ surprises)
 
-    batches = rng.choice(training, (STEPS, BATCH), p=chances[training] / chances[training].sum())
-    return train(Network.random([inputs.shape[1], *WIDTHS, 1], rng), inputs, batches, loss, held_out_error).network
-
-
-def _regress(inputs: Floats, values: Floats, weights: Floats, rng: np.random.Generator) -> Network:
-    import torch
-
-    targets, (training, held_out) = torch.from_numpy(values.astype(np.float32)), split_rows(np.arange(len(values)), rng)
-    trained = train(
-        Network.random([inputs.shape[1], *WIDTHS, 1], rng),
-        inputs,
-        rng.choice(training, (STEPS, min(BATCH, len(training)))),
-        lambda outputs, batch: (outputs[:, 0] - targets[batch]).square().mean(),
-        lambda network: float(np.mean((network(inputs[held_out])[:, 0] - values[held_out]) ** 2)),
-    )
-    return trained.network.with_exact_means(inputs, 0, values, weights)
+    start = Network.random([inputs.shape[1], *PLAN.widths, 1], rng)
+    return train(start, inputs, PLAN.batches(PLAN.rounds[0], training, chances, rng), held_out, loss, error).network

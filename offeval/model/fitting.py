@@ -17,8 +17,23 @@ CHECKS = (0.025, 0.05, 0.1, 0.17, 0.25, 0.35, 0.5, 0.75, 1.0)
 """The shares of a run after which the held-out error is measured."""
 EARLY = 0.25
 OVERFIT = 1.03
+SHORTER_RUN = 1.3
+"""Times the steps that did best: a schedule that decays needs more of them to get as far."""
 HELD_OUT_SHARE = 0.15
 MOST_HELD_OUT = 4096
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How large a network to train, and the steps of each round. A later round runs only if error remains."""
+
+    widths: tuple[int, ...]
+    rounds: tuple[int, ...]
+    batch: int
+
+    def batches(self, steps: int, rows: Ints, chances: Floats, rng: np.random.Generator) -> Ints:
+        """(steps, batch): draws from `rows`, in proportion to their `chances`."""
+        return rng.choice(rows, (steps, min(self.batch, 1 + len(rows) // 3)), p=chances[rows] / chances[rows].sum())
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,24 +54,29 @@ def train(
     start: Network,
     inputs: Floats,
     batches: Ints,
+    held_out: Ints,
     loss: Callable[["Tensor", "Tensor"], "Tensor"],
-    held_out_error: Callable[[Network], float],
+    error: Callable[[Floats, Ints], float],
 ) -> Trained:
-    """Where the network starts to memorise, it is trained again with a schedule that ends in time."""
+    """Where the network starts to memorise, it is trained again with a schedule that ends in time.
+
+    `loss` and `error` both take the outputs and the numbers of their rows.
+    """
     checks = {max(1, round(share * len(batches))): share for share in CHECKS}
-    errors: dict[int, float] = {}
+    seen = batches.ravel()[: len(held_out)]
+    held_out_errors: dict[int, float] = {}
+    seen_errors: dict[int, float] = {}
     early = start
     for step, network in enumerate(start.training(inputs, batches, loss, RATE), start=1):
         if step not in checks:
             continue
-        errors[step] = held_out_error(network)
+        held_out_errors[step], seen_errors[step] = (error(network(inputs[rows]), rows) for rows in (held_out, seen))
         if checks[step] <= EARLY:
             early = Network(tuple(layer.copy() for layer in network.layers))
-        recent = list(errors.values())[-(1 if step == len(batches) else 3) :]
-        if not min(recent) <= OVERFIT * min(errors.values()):
-            *_, shorter = start.training(
-                inputs, batches[: round(1.3 * min(errors, key=errors.__getitem__))], loss, RATE
-            )
-            if step < len(batches) or not held_out_error(shorter) > errors[step]:
+        best, is_last = min(held_out_errors, key=held_out_errors.__getitem__), step == len(batches)
+        recent = min(list(held_out_errors.values())[-1 if is_last else -3 :])
+        if recent > OVERFIT * held_out_errors[best] and seen_errors[step] < seen_errors[best]:
+            *_, shorter = start.training(inputs, batches[: round(SHORTER_RUN * best)], loss, RATE)
+            if not is_last or error(shorter(inputs[held_out]), held_out) < held_out_errors[step]:
                 return Trained(shorter, shorter, is_limited_by_data=True)
     return Trained(network, early, is_limited_by_data=False)

@@ -40,8 +40,8 @@ class Network:
         parts = slices(len(inputs), 8 * max(layer.shape[1] for layer in self.layers))
         return np.concatenate([_forward(layers, torch.from_numpy(inputs[part])).numpy() for part in parts])
 
-    def with_exact_means(self, inputs: Floats, column: int, values: Floats, weights: Floats) -> "Network":
-        """Refit one output by least squares on the last hidden layer, where the rows are enough.
+    def with_exact_means(self, inputs: Floats, values: Floats, weights: Floats) -> "Network":
+        """Refit a lone output by least squares on the last hidden layer, where the rows are enough.
 
         Steps of training leave a jitter that matters for a rare, large reward.
         """
@@ -49,11 +49,11 @@ class Network:
         if len(inputs) < ROWS_PER_WEIGHT * len(last):
             return self
         reader = Network((*hidden, np.eye(len(last), dtype=np.float32)))
-        features, residuals = reader(inputs).astype(np.float64), values - self(inputs)[:, column]
+        features, residuals = reader(inputs).astype(np.float64), values - self(inputs)[:, 0]
         gram = features.T @ (features * weights[:, None])
         last = last.copy()
         ridge = 1e-6 * np.trace(gram) / len(gram) * np.eye(len(gram))
-        last[:, column] += np.linalg.solve(gram + ridge, features.T @ (weights * residuals))
+        last[:, 0] += np.linalg.solve(gram + ridge, features.T @ (weights * residuals))
         return Network((*hidden, last))
 
     def training(

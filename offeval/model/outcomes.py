@@ -1,4 +1,4 @@
-"""What a step leads to, laid out as a network's outputs: real columns and the reward, then columns of few values."""
+"""What a step leads to, laid out as a network's outputs: real columns, then columns of few values."""
 
 from dataclasses import dataclass
 
@@ -20,14 +20,15 @@ class Prediction:
 
     real: Floats
     """The mean of the next state's real columns."""
+    offsets: Floats
+    """What the network added to the linear fit, in units of the scales."""
     spreads: Floats
-    rewards: Floats
     logits: list[Floats]
 
 
 @dataclass(frozen=True, eq=False)
 class Outcomes:
-    """The network adds to a linear fit of each real column's change, and of the reward, which comes last."""
+    """The network adds to a linear fit of each real column's change."""
 
     real: Ints
     discrete: Ints
@@ -43,15 +44,14 @@ class Outcomes:
     @staticmethod
     def fit(inputs: Floats, rows: Transitions, embedding: Embedding) -> "Outcomes":
         real = np.setdiff1d(embedding.quantities, embedding.categorical)
-        before = np.column_stack([rows.states[:, real], rows.rewards])
-        after = np.column_stack([rows.next_states[:, real], rows.rewards])
+        logged = np.vstack([rows.states[:, real], rows.next_states[:, real]]).astype(np.float64)
         changes, design = _changes(rows, real), np.pad(inputs, ((0, 0), (0, 1)), constant_values=1).astype(np.float64)
         linear = np.linalg.solve(design.T @ design + 1e-4 * np.eye(design.shape[1]), design.T @ changes)
         spreads = changes.std(axis=0) + 1e-6 * np.abs(changes).max(axis=0) + 1e-30
         # A column that the linear fit explains down to rounding has nothing left to teach the network.
         nonlinearity = np.maximum((changes - design @ linear).std(axis=0) / spreads, 1e-3)
-        low, high = _reachable_range(np.vstack([before, after]))
-        is_whole = (after[:, :-1] % 1 == 0).all(axis=0)
+        low, high = _reachable_range(logged)
+        is_whole = (logged % 1 == 0).all(axis=0)
         discrete, values = embedding.categorical, embedding.categories
         return Outcomes(real, discrete, values, linear, nonlinearity * spreads, nonlinearity, low, high, is_whole)
 
@@ -73,12 +73,10 @@ class Outcomes:
     def read(self, outputs: Floats, inputs: Floats, states: Encoded) -> Prediction:
         offsets, log_spreads, *logits = np.split(outputs, self.cuts[:-1], axis=1)
         changes = offsets * self.scales + self._linear_part(inputs)
-        spreads = np.exp(log_spreads[:, :-1].clip(*LOG_SPREADS))
-        rewards = changes[:, -1].clip(self.low[-1], self.high[-1])
-        return Prediction(states[:, self.real] + changes[:, :-1], spreads, rewards, logits)
+        return Prediction(states[:, self.real] + changes, offsets, np.exp(log_spreads.clip(*LOG_SPREADS)), logits)
 
     def next_states(self, prediction: Prediction, noise: Floats, rng: np.random.Generator) -> Encoded:
-        real = (prediction.real + self.scales[:-1] * noise).clip(self.low[:-1], self.high[:-1])
+        real = (prediction.real + self.scales * noise).clip(self.low, self.high)
         states = np.empty((len(real), len(self.real) + len(self.discrete)))
         states[:, self.real] = np.where(self.is_whole, real.round(), real) if self.is_whole.any() else real
         for column, values, logits in zip(self.discrete, self.values, prediction.logits, strict=True):
@@ -90,7 +88,7 @@ class Outcomes:
 
 
 def _changes(rows: Transitions, real: Ints) -> Floats:
-    return np.column_stack([rows.next_states[:, real].astype(np.float64) - rows.states[:, real], rows.rewards])
+    return rows.next_states[:, real].astype(np.float64) - rows.states[:, real]
 
 
 def _reachable_range(values: Floats) -> tuple[Floats, Floats]:

@@ -1,13 +1,16 @@
 """`World`: the learned model as a whole, which takes a step from any state and action."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from offeval.arrays import Bools, Encoded, Floats
 from offeval.functions.embedding import MOST_CATEGORIES, Embedding
-from offeval.model.dynamics import Dynamics, Plan
+from offeval.model.dynamics import Dynamics
 from offeval.model.endings import Endings
+from offeval.model.fitting import Plan
+from offeval.model.outcomes import Prediction
+from offeval.model.regression import Regression
 from offeval.problem import Problem, Target
 
 MOST_ROWS = 300_000
@@ -15,6 +18,10 @@ FEWEST_ROWS = 200
 MOST_COLUMNS = 512
 MOST_GRADES = 16
 FEW_COLUMNS = 10
+NARROW_PLANS = Plan((64,) * 4, (600, 1800), 512), Plan((48,) * 3, (500,), 512)
+WIDE_PLANS = Plan((96,) * 5, (1600,), 1024), Plan((96,) * 2, (800,), 512)
+"""For the dynamics and for the reward."""
+FINAL_REWARD_PLAN = Plan((48,) * 2, (300,), 512)
 STEPS_BY_EFFORT = {"quick": 0.35, "default": 1.0, "thorough": 4.0}
 
 
@@ -42,7 +49,10 @@ class Step:
 class World:
     inputs: PairInputs
     dynamics: Dynamics
-    endings: Endings | None
+    rewards: Regression
+    endings: Endings | None = None
+    final_rewards: Regression | None = None
+    """What a step pays when it ends the episode."""
 
     @staticmethod
     def of(problem: Problem) -> "World":
@@ -52,11 +62,12 @@ class World:
     def step(self, states: Encoded, actions: Encoded, rng: np.random.Generator) -> Step:
         inputs = self.inputs(states, actions)
         prediction = self.dynamics.predict(inputs, states)
-        rewards, chances = prediction.rewards, np.zeros(len(states))
-        if self.endings is not None:
+        clues, chances = _with_prediction(inputs, prediction), np.zeros(len(states))
+        rewards = self.rewards(clues)
+        if self.endings and self.final_rewards:
             chances = self.endings.chances(inputs, prediction.real)
             if len(may_end := np.flatnonzero(chances > 1e-6)):
-                rewards[may_end] += chances[may_end] * (self.endings.rewards(inputs[may_end]) - rewards[may_end])
+                rewards[may_end] += chances[may_end] * (self.final_rewards(clues[may_end]) - rewards[may_end])
         return Step(rewards, chances, self.dynamics.draw(inputs, prediction, rng))
 
     @staticmethod
@@ -64,18 +75,23 @@ class World:
         rng, data = problem.rng("world"), problem.data
         places = np.sort(rng.choice(len(problem.rows), min(MOST_ROWS, len(problem.rows)), replace=False))
         rows = problem.rows[places]
-        going = ~rows.terminated
+        going, ends = ~rows.terminated, rows.terminated
         alive = np.vstack([rows.states, rows.next_states[going]])
         embed = PairInputs(
             Embedding.fit(data.observation_schema, alive, 1.0, _is_graded(alive)),
             Embedding.fit(data.action_schema, rows.actions),
         )
-        inputs, chances = embed(rows.states, rows.actions), (rows.weights * problem.row_emphasis[places])[going]
-        dynamics = Dynamics.fit(inputs[going], rows[going], embed.states, chances, _plan(problem), rng)
+        inputs, chances = embed(rows.states, rows.actions), rows.weights * problem.row_emphasis[places]
+        dynamics_plan, reward_plan = _plans(problem)
+        dynamics = Dynamics.fit(inputs[going], rows[going], embed.states, chances[going], dynamics_plan, rng)
+        prediction = dynamics.predict(inputs, rows.states)
+        clues = _with_prediction(inputs, prediction)
+        rewards = Regression.fit(clues[going], rows.rewards[going], rows.weights[going], reward_plan, rng)
         if going.all():
-            return World(embed, dynamics, None)
-        predicted = dynamics.predict(inputs, rows.states).real
-        return World(embed, dynamics, Endings.fit(inputs, predicted, alive[:, dynamics.outcomes.real], rows, rng))
+            return World(embed, dynamics, rewards)
+        endings = Endings.fit(inputs, prediction.real, alive[:, dynamics.outcomes.real], rows, rng)
+        final_rewards = Regression.fit(clues[ends], rows.rewards[ends], rows.weights[ends], FINAL_REWARD_PLAN, rng)
+        return World(embed, dynamics, rewards, endings, final_rewards)
 
 
 def obstacle_to_modelling(target: Target) -> str | None:
@@ -97,8 +113,14 @@ def _is_graded(states: Encoded) -> Bools:
     return np.array([not (column % 1).any() and len(np.unique(column)) <= MOST_GRADES for column in states.T])
 
 
-def _plan(problem: Problem) -> Plan:
+def _with_prediction(inputs: Floats, prediction: Prediction) -> Floats:
+    """A reward is often a simple function of where the step leads."""
+    return np.hstack([inputs, prediction.offsets])
+
+
+def _plans(problem: Problem) -> list[Plan]:
     columns = problem.data.observation_schema.width + problem.data.action_schema.width
-    widths, rounds, batch = ((64,) * 4, (600, 1800), 512) if columns <= FEW_COLUMNS else ((96,) * 5, (1600,), 1024)
-    scaled = tuple(round(steps * STEPS_BY_EFFORT[problem.effort]) for steps in rounds)
-    return Plan(widths, scaled, min(batch, len(problem.rows) // 4))
+    return [
+        replace(plan, rounds=tuple(round(steps * STEPS_BY_EFFORT[problem.effort]) for steps in plan.rounds))
+        for plan in (NARROW_PLANS if columns <= FEW_COLUMNS else WIDE_PLANS)
+    ]

@@ -1,0 +1,43 @@
+"""The mean of a reward, as a function of a network's inputs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from offeval.arrays import Floats
+from offeval.model.fitting import Plan, split_rows, train
+from offeval.model.network import Network
+
+
+@dataclass(frozen=True, eq=False)
+class Regression:
+    """It has a network of its own: in the dynamics' network, noisy columns would crowd the reward out."""
+
+    network: Network | None
+    mean: float
+    spread: float
+    bounds: tuple[float, float]
+
+    @staticmethod
+    def fit(inputs: Floats, values: Floats, weights: Floats, plan: Plan, rng: np.random.Generator) -> "Regression":
+        mean, spread, bounds = float(values.mean()), float(values.std()), (float(values.min()), float(values.max()))
+        if bounds[0] == bounds[1]:
+            return Regression(None, mean, 0.0, bounds)
+        import torch
+
+        standard, (training, held_out) = (values - mean) / spread, split_rows(np.arange(len(values)), rng)
+        wanted = torch.from_numpy(standard.astype(np.float32))
+        trained = train(
+            Network.random([inputs.shape[1], *plan.widths, 1], rng),
+            inputs,
+            plan.batches(plan.rounds[0], training, weights, rng),
+            held_out,
+            lambda outputs, rows: (outputs[:, 0] - wanted[rows]).square().mean(),
+            lambda outputs, rows: float(np.mean((outputs[:, 0] - standard[rows]) ** 2)),
+        )
+        return Regression(trained.network.with_exact_means(inputs, standard, weights), mean, spread, bounds)
+
+    def __call__(self, inputs: Floats) -> Floats:
+        if self.network is None:
+            return np.full(len(inputs), self.mean)
+        return (self.mean + self.spread * self.network(inputs)[:, 0].astype(np.float64)).clip(*self.bounds)
