@@ -57,7 +57,9 @@ def timed(function, *arguments, **options):
 
 
 def tabular(seeds=5):
-    for (name, (env, gamma)), episodes in zip(tabular_tasks().items(), (500, 20_000, 1000, 2000), strict=True):
+    sizes = [("Gridwalk", 500), ("Taxi", 2000), ("FrozenLake", 20_000), ("RandomMDP", 4000), ("RandomMDP", 1000)]
+    for name, episodes in sizes:
+        env, gamma = tabular_tasks()[name]
         mdp, shares, seconds, covered = oe.MDP.from_env(env), [], [], 0
         for seed in range(seeds):
             start = mediocre(mdp, gamma, seed)
@@ -124,10 +126,8 @@ class ReturnRegression(Estimator):
         totals, counts = np.zeros(shape), np.zeros(shape)
         np.add.at(totals, pairs, weights * returns)
         np.add.at(counts, pairs, weights)
-        table = totals / counts.clip(1e-6)
-        noise = np.sqrt(np.average((returns - table[pairs]) ** 2, weights=weights))
-        q = TableFunction(table, data.observation_schema, data.action_schema)
-        return Fit(Scores(float(returns[episodes.first_rows].mean()), np.zeros(0)), q, diagnostics={"td_error": noise})
+        q = TableFunction(totals / counts.clip(1e-6), data.observation_schema, data.action_schema)
+        return Fit(Scores(float(returns[episodes.first_rows].mean()), np.zeros(0)), q)
 
 
 def regression_oracle(data, latest, policy, gamma):
@@ -148,7 +148,7 @@ def steps_to_goal(env, gamma, budget, **options):
 
 def online(seeds=5):
     """Regression gives no value for an untried mixture, so no line search: it gets the best of some fixed steps."""
-    for name, batches, budget in [("Gridwalk", (10, 30), 20_000), ("FrozenLake", (100, 400), 70_000)]:
+    for name, batches, budget in [("Gridwalk", (10, 30), 30_000), ("FrozenLake", (100, 400), 70_000)]:
         env, gamma = tabular_tasks()[name]
         settings = [(pooled_oracle, batches[0], step) for step in ("search", 1.0)]
         settings += [(regression_oracle, batch, step) for batch in batches for step in (0.5, 1.0)]

@@ -40,15 +40,15 @@ def policy_iteration(
     """Yields each new policy's oracle, with the step that led to it, until no gain can be shown."""
     check_steps(step, iterations)
     for _ in range(iterations):
-        if (taken := next_step(oracle, step, level)) is None:
+        if (taken := next_step(oracle, oracle.noise, step, level)) is None:
             return
         yield taken
         oracle = taken[0]
 
 
-def next_step(oracle: Oracle, step: StepSize, level: float) -> tuple[Oracle, Step] | None:
-    """Mix in the greedy policy. A share that is given as a number is taken on trust."""
-    rule = Rule.greedy(oracle.support, oracle.q_function.function, oracle.noise)
+def next_step(oracle: Oracle, noise: float, step: StepSize, level: float) -> tuple[Oracle, Step] | None:
+    """Mix in the policy that is greedy for q's lower bound under `noise`. A numeric step is taken on trust."""
+    rule = Rule.greedy(oracle.support, oracle.q_function.function, noise)
     if step == "search":
         return _line_search(oracle, rule, level)
     share = _textbook_share(oracle, rule) if step == "textbook" else float(step)

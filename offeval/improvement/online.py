@@ -66,7 +66,8 @@ def online_cpi(
         latest = collect(env, behavior, episodes=episodes, seed=round_seed, max_steps=max_steps, obey_masks=obey_masks)
         data = latest if data is None else _joined(data, latest)
         before = oracle(data, latest, current, gamma)
-        after, taken = next_step(before, step, level) or (before, None)
+        # No caution about rare actions: trying one is how the next round finds out.
+        after, taken = next_step(before, 0.0, step, level) or (before, None)
         current = after.policy
         yield Round(current, taken, data)
 

@@ -105,7 +105,7 @@ def _flows(target: Target, fit: Fit) -> Floats:
     def into(matrix: Encoded, choices: WeightedActions, weights: Floats) -> Floats:
         cells = states.find(matrix)[:, None] % (len(states) + 1) * schema.size + schema.indices(choices.actions)
         shares = (weights[:, None] * choices.weights).ravel()
-        return np.bincount(cells.ravel(), shares, (len(states) + 1) * schema.size).astype(float)
+        return sums_by(cells.ravel(), shares, (len(states) + 1) * schema.size)
 
     onward = problem.rows.weights * problem.discounts * fit.visits.onward
     flows = into(problem.starts.states, target.start_actions, problem.starts.weights)

@@ -202,3 +202,20 @@ def test_the_policy_acts_in_an_env_with_states_that_the_log_lacks():
 def test_bad_settings_are_named(setting):
     with pytest.raises(SettingError, match=next(iter(setting))):
         oe.improve(one_step([0, 1], [0, 1], None), UNIFORM, gamma=0.9, **setting)
+
+
+def test_nested_observations_and_actions_of_several_parts():
+    rng, space = np.random.default_rng(0), spaces.MultiDiscrete([2, 3])
+    seen, actions = (
+        {"x": rng.integers(2, size=200), "y": rng.integers(2, size=200)},
+        rng.integers([2, 3], size=(200, 2)),
+    )
+    data = one_step(actions, (actions[:, 0] == seen["x"]) + actions[:, 1], space, seen)
+    policy = oe.improve(data, UNIFORM, gamma=0.9).policy
+    assert policy.sample({"x": [0, 1], "y": [0, 0]}, rng).tolist() == [[0, 2], [1, 2]]
+
+
+def test_loose_tuples_are_split_by_row():
+    mdp = random_mdp()
+    better = oe.improve(mdp.sample_rows(np.ones(mdp.shape), 20_000, seed=0), UNIFORM, gamma=0.9)
+    assert mdp.value(better.policy, 0.9) > 0.97 * mdp.value(mdp.optimal_policy(0.9), 0.9)
