@@ -9,6 +9,7 @@ from offeval.improvement import advantage_oracle, improve
 from offeval.inference import Estimate
 from offeval.policies import Policy, as_policy
 from offeval.spaces import Labels
+from offeval.streaming import stream
 from offeval.truth import MDP, monte_carlo
 
 __all__ = [
@@ -42,4 +43,5 @@ __all__ = [
     "load_result",
     "monte_carlo",
     "select_q",
+    "stream",
 ]

@@ -1,6 +1,6 @@
 """Names for the kinds of array that pass between the parts, and the few helpers that all of them use."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -24,6 +24,16 @@ def slices(rows: int, width: int) -> Iterator[slice]:
     """Cut `rows` into blocks of about `BLOCK_CELLS` cells, where working on a row takes `width` cells."""
     size = max(1, BLOCK_CELLS // max(1, width))
     return (slice(start, min(start + size, rows)) for start in range(0, rows, size))
+
+
+def add_up(parts: Iterable[Any]) -> Any:
+    """The sum of one or more parts, taken in pairs: a running total of sparse matrices would be copied each time."""
+    stack: list[Any] = []
+    for count, part in enumerate(parts, start=1):
+        stack.append(part)
+        while count % 2 == 0:
+            stack[-2:], count = [stack[-2] + stack[-1]], count // 2
+    return sum(stack[-2::-1], start=stack[-1])
 
 
 def draw_columns(probs: Floats, rng: np.random.Generator) -> Ints:

@@ -13,8 +13,10 @@ from offeval.cli.log_options import LogSource, reads_log
 from offeval.cli.outputs import AsJson, Outputs, Overwrite, ReportPath, SavePath, TablePath
 from offeval.cli.policy_option import POLICY_HELP, TRUST_CODE_HELP, columns_needed, load_policies
 from offeval.evaluation import compare
+from offeval.evaluation.evaluate import problem_on
 from offeval.evaluation.progress import showing_progress
-from offeval.problem import Problem
+from offeval.streaming import Stream
+from offeval.tasks import connected
 
 
 class Effort(StrEnum):
@@ -48,6 +50,8 @@ def evaluate(
         Requirement | None,
         typer.Option(help="Exit with 10 unless every answer is trusted, or some policy beats the logging policy."),
     ] = None,
+    stream: Annotated[bool, typer.Option("--stream", help="Read a Parquet or Minari log shard by shard.")] = False,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Share out the work through Dask.")] = None,
     as_json: AsJson = False,
     report: ReportPath = None,
     save: SavePath = None,
@@ -66,13 +70,14 @@ def evaluate(
     outputs.check(log.path)
     check_names(names)
     # Whatever a policy's code prints must not get into the table or the JSON.
-    with redirect_stdout(sys.stderr):
+    with redirect_stdout(sys.stderr), connected(scheduler) as client:
         with showing_progress(True, "Reading the log and the policies"):
-            data = log.load(keep=columns_needed(policy))
-            policies = load_policies(policy, data, trust_code)
+            keep = columns_needed(policy)
+            data = log.stream(keep, client) if stream else log.load(keep)
+            policies = load_policies(policy, data.sample if isinstance(data, Stream) else data, trust_code)
         settings: dict[str, Any] = {"gamma": gamma, "horizon": horizon, "seed": seed, "effort": effort.value}
-        estimators = named_estimators(names, Problem(data, **settings))
-        comparison = compare(data, policies, estimator=estimators, level=level, **settings)
+        estimators = named_estimators(names, problem_on(data, **settings))
+        comparison = compare(data, policies, estimator=estimators, level=level, client=client, **settings)
     outputs.deliver(comparison)
     is_met = {
         "trusted": all(answer.trusted for answer in comparison.values()),

@@ -20,6 +20,7 @@ from offeval.data import Dataset, load
 from offeval.data.tables.values import as_labels
 from offeval.errors import SettingError
 from offeval.spaces import Labels
+from offeval.streaming import Stream, stream
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,9 @@ class LogSource:
     def load(self, keep: Sequence[str] = ()) -> Dataset:
         """`keep` names further columns of a table that the command needs."""
         return load(self.path, keep=keep, **self.options)
+
+    def stream(self, keep: Sequence[str], client: Any) -> Stream:
+        return stream(self.path, keep=keep, client=client, **self.options)
 
 
 def reads_log(command: Callable[..., None]) -> Callable[..., None]:

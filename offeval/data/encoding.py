@@ -179,17 +179,20 @@ def _stored_finals(episodes: Episodes) -> tuple[Bools, Batch | None]:
 
 
 def censoring_weights(index: EpisodeIndex) -> Floats:
+    weights = np.ones(index.lengths.sum())
+    weights[index.last_rows] = last_row_weights(index)
+    return weights
+
+
+def last_row_weights(index: EpisodeIndex) -> Floats:
     """Weight 0 for a last row that leads nowhere, and a matching discount on rows that ended at the same step.
 
     Losing only the rows that went on would make endings look more common than they are.
     """
-    weights = np.ones(index.lengths.sum())
-    weights[index.last_rows[index.lacks_successor]] = 0
     size = index.lengths.max() + 1
     lost = np.bincount(index.lengths[index.lacks_successor], minlength=size)
     lost[lost == 1] = 0  # a lone cut is the end of the recording, not a limit that the other episodes faced
     reached = np.bincount(index.lengths, minlength=size)[::-1].cumsum()[::-1]
     went_on = reached - np.bincount(index.lengths[index.terminated], minlength=size)
     kept_share = 1 - lost / np.maximum(went_on, 1)
-    weights[index.last_rows[index.terminated]] = kept_share[index.lengths[index.terminated]]
-    return weights
+    return np.where(index.terminated, kept_share[index.lengths], index.has_final)

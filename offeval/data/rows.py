@@ -1,5 +1,6 @@
 """A log in encoded form: its transitions, its start states and the index of its episodes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
@@ -18,6 +19,12 @@ class Columns:
     def __getitem__(self, rows: Any) -> Self:
         columns = {column.name: getattr(self, column.name) for column in fields(self)}
         return replace(self, **{name: array[rows] for name, array in columns.items() if array is not None})
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """The parts, end to end."""
+        names = [column.name for column in fields(cls) if getattr(parts[0], column.name) is not None]
+        return replace(parts[0], **{name: np.concatenate([getattr(part, name) for part in parts]) for name in names})
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,8 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from offeval.arrays import Floats
 from offeval.data.dataset import Dataset
+from offeval.data.rows import EpisodeIndex
 from offeval.spaces import RowIndex, leaves
+from offeval.spaces.index import distinct
 
 MOST_ACTIONS_LISTED = 1_000
 
@@ -93,7 +96,7 @@ def summarize(data: Dataset) -> Summary:
         steps=len(rows),
         transitions=len(data),
         starts=len(data.starts),
-        episodes=_episodes(data),
+        episodes=None if data.episodes is None else summarize_episodes(data.episodes, data.episode_returns()),
         rewards=Spread.of(rows.rewards),
         actions=_coverage(data),
         action_probs=None if rows.action_probs is None else Spread.of(rows.action_probs),
@@ -106,13 +109,10 @@ def summarize(data: Dataset) -> Summary:
     )
 
 
-def _episodes(data: Dataset) -> EpisodeSummary | None:
-    if (index := data.episodes) is None:
-        return None
+def summarize_episodes(index: EpisodeIndex, returns: Floats) -> EpisodeSummary:
     terminated, without_final = int(index.terminated.sum()), int(index.lacks_successor.sum())
     cut = len(index) - terminated - without_final
-    lengths, returns = Spread.of(index.lengths), Spread.of(data.episode_returns())
-    return EpisodeSummary(len(index), terminated, cut, without_final, lengths, returns)
+    return EpisodeSummary(len(index), terminated, cut, without_final, Spread.of(index.lengths), Spread.of(returns))
 
 
 def _coverage(data: Dataset) -> ActionCoverage:
@@ -137,5 +137,5 @@ def _coverage(data: Dataset) -> ActionCoverage:
     if not data.observation_schema.is_finite:
         return ActionCoverage(listing, never_taken, {}, None, None)
     states = RowIndex.of(data.logged.states)
-    pairs = np.unique(states.find(data.logged.states) * len(members) + codes)
+    pairs = distinct(states.find(data.logged.states) * len(members) + codes)
     return ActionCoverage(listing, never_taken, {}, len(pairs), len(states) * schema.size)

@@ -30,7 +30,7 @@ def estimate(target: Target, estimator: Estimator, level: float) -> Estimate:
     ]
     sampled_weights = np.zeros(0)
     if fit.visits is not None:
-        diagnostics["effective_rows"] = rows = checks.effective_rows(problem, fit.visits)
+        diagnostics["effective_rows"] = rows = fit.visits.effective_rows
         diagnostics["imbalance"] = gap = checks.imbalance(target, fit.visits)
         findings += [checks.check_effective_rows(rows), checks.check_balance(gap)]
         findings += [checks.check_ending(problem, fit.visits)]

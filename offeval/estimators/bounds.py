@@ -16,8 +16,10 @@ def plausible_values(problem: Problem) -> tuple[float, float]:
     def compute() -> tuple[float, float]:
         longest = None
         if problem.gamma == 1 and problem.horizon is None:
-            mean_length = 1 / (problem.rows.weights @ problem.rows.terminated)
-            longest = int(max(problem.row_steps.max() + 1, 3 * mean_length))
+            mean_length = 1 / problem.tally.ending_share
+            index = problem.episode_index
+            logged = 1 if index is None else (index.lengths - index.lacks_successor).max()
+            longest = int(max(logged, 3 * mean_length))
         return min(0.0, -_most(problem, -1, longest)), max(0.0, _most(problem, 1, longest))
 
     return problem.shared("plausible values", compute)
@@ -25,14 +27,13 @@ def plausible_values(problem: Problem) -> tuple[float, float]:
 
 def _most(problem: Problem, sign: int, longest: int | None) -> float:
     """The best of never ending, ending at once, and ending at the last step; all else lies between."""
-    rows, gamma, horizon = problem.data.logged, problem.gamma, longest or problem.horizon
-    going, ending = sign * rows.rewards[~rows.terminated], sign * rows.rewards[rows.terminated]
-    options = [ending.max()] if len(ending) else []
-    if len(going):
-        best = going.max()
+    tally, gamma, horizon = problem.tally, problem.gamma, longest or problem.horizon
+    best, ending = tally.most_rewards if sign > 0 else -tally.least_rewards
+    options = [ending]
+    if np.isfinite(best):
         if horizon is None:
             options.append(best / (1 - gamma) if gamma < 1 else np.inf * best if best else 0.0)
         else:
             before_last = best * (gamma ** np.arange(horizon - 1)).sum()
-            options.append(before_last + gamma ** (horizon - 1) * max(best, ending.max(initial=-np.inf)))
+            options.append(before_last + gamma ** (horizon - 1) * max(best, ending))
     return float(max(options))

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from offeval.arrays import Floats, add_up
 from offeval.estimators.bounds import value_bounds
-from offeval.estimators.estimator import Visits
 from offeval.estimators.support import Outside
+from offeval.estimators.visits import RowVisits, Visits
 from offeval.functions.embedding import Embedding
 from offeval.inference import Finding, Scores
 from offeval.problem import Problem, Target
@@ -17,29 +18,28 @@ MOST_IMBALANCE = 0.3
 ENDLESS = 1e7
 
 
-def effective_rows(problem: Problem, visits: Visits) -> float:
-    """The number of equally weighted rows that would give the same variance."""
-    weights = problem.rows.weights * visits.total
-    return float(weights.sum() ** 2 / max(weights @ weights, 1e-300))
-
-
 def imbalance(target: Target, visits: Visits) -> float:
     """The largest gap, in standard deviations, between the actions that the weights describe and the policy's own.
 
     True weights leave none: what flows into an action, from the starts and from earlier rows, also flows out.
     """
-    problem, rows = target.problem, target.problem.rows
+    problem = target.problem
     sample = problem.sample.rows.actions
     embed = problem.shared("action embedding", lambda: Embedding.fit(problem.data.action_schema, sample))
-    gaps = np.zeros(embed.size)
+    gaps = add_up(visits.over_shards(target, _net_flows, embed))
     for span, _ in problem.start_blocks(embed.size):
         gaps += problem.starts.weights[span] @ target.start_actions[span].average(embed)
-    for block in problem.blocks(embed.size):
-        flows = block.rows.weights * block.discounts * visits.onward[block.span]
-        gaps += flows @ target.next_actions[block.span].average(embed)
-        gaps -= (block.rows.weights * visits.total[block.span]) @ embed(block.rows.actions)
     spreads = np.maximum(embed(sample).std(axis=0), 0.5)
-    return float(np.abs(gaps / spreads).max() / max(abs(rows.weights @ visits.total), 1))
+    return float(np.abs(gaps / spreads).max() / max(abs(visits.mass), 1))
+
+
+def _net_flows(shard: Target, visits: RowVisits, embed: Embedding) -> Floats:
+    gaps = np.zeros(embed.size)
+    for block in shard.problem.blocks(embed.size):
+        flows = block.rows.weights * block.discounts * visits.onward[block.span]
+        gaps += flows @ shard.next_actions[block.span].average(embed)
+        gaps -= (block.rows.weights * visits.total[block.span]) @ embed(block.rows.actions)
+    return gaps
 
 
 def check_support(outside: Outside) -> Finding | None:
@@ -80,7 +80,7 @@ def check_balance(gap: float) -> Finding | None:
 
 
 def check_ending(problem: Problem, visits: Visits) -> Finding | None:
-    if problem.gamma < 1 or abs(problem.rows.weights @ visits.total) < ENDLESS:
+    if problem.gamma < 1 or abs(visits.mass) < ENDLESS:
         return None
     return Finding(
         "never-ends",

@@ -32,6 +32,10 @@ class Default(Estimator):
     selection: bool = True
     """The choice of a table where states repeat, and of the kernel solve where the model is found out."""
 
+    @property
+    def can_stream(self) -> bool:
+        return True
+
     def fit(self, target: Target) -> Fit:
         obstacle = obstacle_to_modelling(target)
         if suits_a_table(target.problem) and (self.selection or obstacle):

@@ -26,6 +26,10 @@ class DoublyRobust(Estimator):
     q: Estimator | Prior
     w: Estimator | Prior
 
+    @property
+    def can_stream(self) -> bool:
+        return all(part.can_stream for part in (self.q, self.w) if isinstance(part, Estimator))
+
     def fit(self, target: Target) -> Fit:
         q, w = _function(self.q, "q", target, None), _function(self.w, "w", target, None)
         returns = whole = returns_of(target, [q], [w])

@@ -14,8 +14,8 @@ from offeval.estimators.moments import (
     sum_over_rows,
     weighted_product,
 )
-from offeval.estimators.returns import bellman_errors, by_step
 from offeval.functions import FeatureMap, PairFunction
+from offeval.functions.bellman import bellman_errors, by_step
 from offeval.functions.features import Matrix
 from offeval.problem import Block, Target
 
@@ -63,13 +63,8 @@ class BellmanMoments:
 
     def for_values(self, prior: PairFunction | None, without: int | None) -> Equations:
         """E ψ δ(prior + φᵀx) = 0, on all folds but `without`."""
-        problem, features = self.target.problem, self.w_features
-
-        def term(block: Block) -> Matrix:
-            errors = block.rows.rewards[:, None] if prior is None else bellman_errors(self.target, prior, block)
-            return weighted_product(features.logged(block), block.rows.weights, errors)
-
-        moments = self._sums(("value moments", features, prior), prior, term).mean(without)
+        problem = self.target.problem
+        moments = self._sums(_value_term, self.w_features, prior).mean(without)
         order = None if problem.horizon is None else range(problem.horizon)[::-1]
         return Equations(self.current.mean(without), self.following.mean(without), by_step(problem, moments), order)
 
@@ -79,19 +74,26 @@ class BellmanMoments:
         inflow = target.shared(("starts", features), lambda: start_features(target, features))
         moments = np.zeros((len(inflow), problem.steps))
         moments[:, 0] = problem.weight_scale * inflow
-
-        def term(block: Block) -> Matrix:
-            assert prior is not None
-            weights = by_step(problem, prior.logged(block))
-            following = features.in_basis(features.expected(block.next_states, target.next_actions[block.span]))
-            into = weighted_product(following, block.rows.weights * block.discounts, problem.one_step_earlier(weights))
-            return into - weighted_product(features.logged(block), block.rows.weights, weights)
-
         if prior is not None:
-            moments += self._sums(("weight moments", features, prior), prior, term).mean(without)
+            moments += self._sums(_weight_term, features, prior).mean(without)
         order = None if problem.horizon is None else range(problem.horizon)
         return Equations(self.current.mean(without).T, self.following.mean(without).T, moments, order)
 
-    def _sums(self, key: tuple[object, ...], prior: PairFunction | None, term: Callable[[Block], Matrix]) -> FoldSums:
+    def _sums(self, term: Callable[..., Matrix], features: FeatureMap, prior: PairFunction | None) -> FoldSums:
         width = max(self.q_features.width, self.w_features.width, prior.width if prior else 0)
-        return self.target.shared(key, lambda: sum_over_rows(self.target.problem, width, term))
+        return self.target.shared(
+            (term, features, prior), lambda: sum_over_rows(self.target, width, term, features, prior)
+        )
+
+
+def _value_term(target: Target, block: Block, features: FeatureMap, prior: PairFunction | None) -> Matrix:
+    errors = block.rows.rewards[:, None] if prior is None else bellman_errors(target, prior, block)
+    return weighted_product(features.logged(block), block.rows.weights, errors)
+
+
+def _weight_term(target: Target, block: Block, features: FeatureMap, prior: PairFunction) -> Matrix:
+    problem = target.problem
+    weights = by_step(problem, prior.logged(block))
+    following = features.in_basis(features.expected(block.next_states, target.next_actions[block.span]))
+    into = weighted_product(following, block.rows.weights * block.discounts, problem.one_step_earlier(weights))
+    return into - weighted_product(features.logged(block), block.rows.weights, weights)

@@ -4,19 +4,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from offeval.arrays import Encoded, Floats
+from offeval.arrays import Encoded
+from offeval.estimators.visits import Visits
 from offeval.functions import FunctionClass, PairFunction
 from offeval.inference import Finding, Scores
 from offeval.problem import Target
-
-
-@dataclass(frozen=True, eq=False)
-class Visits:
-    """For each of a problem's rows, the target's discounted visits over the log's distribution."""
-
-    total: Floats
-    onward: Floats
-    """The visits after which another step counts: all of them, unless there is a horizon."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +37,11 @@ class Estimator(ABC):
     def fit_once(self, target: Target) -> Fit:
         """`fit`, for an estimator that may serve as a part of several others."""
         return target.shared((self, "fit"), lambda: self.fit(target))
+
+    @property
+    def can_stream(self) -> bool:
+        """Whether it reads the rows through `over_shards`, and so can serve a log that is not in memory."""
+        return False
 
     @property
     def name(self) -> str:

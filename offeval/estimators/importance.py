@@ -17,7 +17,7 @@ from offeval.estimators.importance_episodes import WholeEpisodes
 from offeval.estimators.importance_weights import Weights
 from offeval.estimators.minimax import MinimaxQ
 from offeval.estimators.priors import Prior, average_level
-from offeval.estimators.returns import by_step
+from offeval.functions.bellman import by_step
 from offeval.inference import Scores
 from offeval.policies import WeightedActions
 from offeval.problem import Problem, Target

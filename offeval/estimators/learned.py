@@ -36,8 +36,7 @@ def value_ridge(problem: Problem, features: FeatureMap, by_evidence: float) -> f
     """Off-policy, an unrestrained last layer can undo a network's work. A table needs no restraint."""
     if not isinstance(features, NeuralFeatures):
         return by_evidence
-    weights = problem.rows.weights
-    return 0.0 if features.is_table else max(by_evidence, RIDGE_ROWS * float(weights @ weights))
+    return 0.0 if features.is_table else max(by_evidence, RIDGE_ROWS * problem.tally.squared_weights)
 
 
 def weight_ridge_share(features: FeatureMap) -> float:

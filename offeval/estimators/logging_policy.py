@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 from gymnasium import spaces
 
-from offeval.arrays import Floats
+from offeval.arrays import Encoded, Floats
+from offeval.data import Dataset
 from offeval.estimators import checks
 from offeval.estimators.minimax import MinimaxQ
 from offeval.estimators.priors import average_level
@@ -34,6 +35,18 @@ def logging_policy_estimate(problem: Problem, level: float) -> Estimate:
 
 
 def _completed_returns(problem: Problem) -> Floats:
+    returns, tails, counted, finals = map(np.concatenate, zip(*problem.over_shards(_logged_returns), strict=True))
+    if tails.mean() < NEGLIGIBLE_TAIL:
+        return returns
+    chain, cut = _as_chain(problem), np.flatnonzero(tails)
+    only_action = WeightedActions.certain(np.zeros((len(cut), 1), int))
+    values = _state_values(chain).solve(chain).q.average(finals, only_action)
+    returns[cut] += tails[cut] * values[np.arange(len(cut)), counted[cut].astype(int) if problem.horizon else 0]
+    return returns
+
+
+def _logged_returns(problem: Problem) -> tuple[Floats, Floats, Floats, Encoded]:
+    """Each episode's return, the weight of what would follow, and its counted steps; then where cut ones stop."""
     rows, episodes = problem.data.logged, problem.data.episodes
     assert episodes is not None
     horizon = problem.horizon or np.inf
@@ -41,24 +54,18 @@ def _completed_returns(problem: Problem) -> Floats:
     rewards = np.where(steps < counted.repeat(episodes.lengths), rows.rewards * problem.gamma**steps, 0)
     returns = np.add.reduceat(rewards, episodes.first_rows)
     tails = np.where(~episodes.terminated & (counted < horizon), problem.gamma**counted, 0)
-    if tails.mean() < NEGLIGIBLE_TAIL:
-        return returns
-    chain, cut = _as_chain(problem), np.flatnonzero(tails)
     # Where the final observation is missing, the last logged one stands in for it.
-    only_action = WeightedActions.certain(np.zeros((len(cut), 1), int))
-    values = _state_values(chain).solve(chain).q.average(rows.next_states[episodes.last_rows[cut]], only_action)
-    returns[cut] += tails[cut] * values[np.arange(len(cut)), counted[cut].astype(int) if problem.horizon else 0]
-    return returns
+    return returns, tails, counted, rows.next_states[episodes.last_rows[tails > 0]]
 
 
 def _as_chain(problem: Problem) -> Target:
     """The log with its actions forgotten: a Markov chain, whose only policy is the logging one."""
-    data = problem.data
+    return Target.of(problem.recast(_without_actions), Policy.uniform())
+
+
+def _without_actions(data: Dataset) -> Dataset:
     rows = replace(data.logged, actions=np.zeros((len(data.logged), 1), int), masks=None, next_masks=None)
-    chain = replace(
-        data, logged=rows, starts=replace(data.starts, masks=None), action_schema=Schema(spaces.Discrete(1))
-    )
-    return Target.of(replace(problem, data=chain), Policy.uniform())
+    return replace(data, logged=rows, starts=replace(data.starts, masks=None), action_schema=Schema(spaces.Discrete(1)))
 
 
 def _state_values(chain: Target) -> MinimaxQ:

@@ -80,6 +80,8 @@ class Measure:
     def pairs(self, target: Target) -> Pairs:
         data = target.problem.data
         if self.observations is None:
+            if target.problem.is_streamed:
+                raise SettingError("A streamed log takes no weights on its rows. Pass Measure.samples(states).")
             if np.size(self.weights if self.weights is not None else ()) != len(data):
                 raise SettingError(
                     f"Weights on the log's rows need one for each of its {len(data):,} transitions. "

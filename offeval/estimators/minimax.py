@@ -29,7 +29,7 @@ class MinimaxQ(Minimax):
     def fit(self, target: Target) -> Fit:
         fit = super().fit(target)
         assert fit.visits is not None
-        share = prior_share(target.problem, fit.visits)
+        share = prior_share(fit.visits)
         # Otherwise only unseen pairs leave it a share, and the check on support reports those.
         is_loose = self.discriminators not in (None, self.functions) or self._is_restricted
         findings = check_prior_share(share) if is_loose else ()
@@ -42,8 +42,7 @@ class MinimaxQ(Minimax):
             errors = bellman_errors(target, LinearFunction(features, coefficients, prior), sample)[:, 0]
             return float(np.average(errors**2, weights=sample.rows.weights))
 
-        weights = target.problem.rows.weights
-        ridge = game.ridge_by_evidence(noise_of, float(1 / (weights @ weights)))
+        ridge = game.ridge_by_evidence(noise_of, 1 / target.problem.tally.squared_weights)
         return learned.value_ridge(target.problem, features, ridge)
 
 

@@ -79,6 +79,10 @@ class Minimax(Estimator):
     def name(self) -> str:
         return super().name.replace(type(self).__name__, self.known_as or type(self).__name__, 1)
 
+    @property
+    def can_stream(self) -> bool:
+        return True
+
     def fit(self, target: Target) -> Fit:
         solved = self.solve(target)
         returns = returns_of(target, [solved.q], [solved.w])
@@ -215,5 +219,4 @@ class Minimax(Estimator):
 
 def largest_weight_ridge(target: Target, features: FeatureMap) -> float:
     """One row's worth. A prior that fits the log sends q's ridge to infinity; weights must not follow it to 0."""
-    weights = target.problem.rows.weights
-    return float(weights @ weights) * learned.weight_ridge_share(features)
+    return target.problem.tally.squared_weights * learned.weight_ridge_share(features)

@@ -10,8 +10,9 @@ from offeval.errors import SettingError
 from offeval.estimators.bounds import plausible_values
 from offeval.estimators.estimator import Estimator, Fit
 from offeval.estimators.minimax import MinimaxQ
-from offeval.estimators.returns import by_step, influence_of, start_values
+from offeval.estimators.returns import influence_of, start_values
 from offeval.functions import Kernel, PairFunction
+from offeval.functions.bellman import by_step
 from offeval.inference import Finding, Scores
 from offeval.model import World, obstacle_to_modelling, roll_out
 from offeval.model.values import LazyValues
@@ -46,6 +47,10 @@ class Model(Estimator):
 
     correction: bool = False
     """Add what the real rows show the model to miss."""
+
+    @property
+    def can_stream(self) -> bool:
+        return True
 
     def fit(self, target: Target) -> Fit:
         if obstacle := obstacle_to_modelling(target):

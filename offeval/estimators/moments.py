@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property, reduce
-from operator import add
+from functools import cached_property
+from itertools import groupby
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from offeval.arrays import Floats, Ints
+from offeval.arrays import Floats, Ints, add_up
 from offeval.errors import SettingError
 from offeval.functions import FeatureMap
 from offeval.functions.features import Matrix
@@ -31,25 +32,35 @@ class FoldSums:
         if without is None:
             return self._total
         others = (part for fold, part in enumerate(self.sums) if fold != without)
-        return reduce(add, others) / (1 - self.shares[without])
+        return add_up(others) / (1 - self.shares[without])
 
     def map(self, function: Callable[[Matrix], Matrix]) -> "FoldSums":
         return FoldSums([function(part) for part in self.sums], self.shares)
 
     @cached_property
     def _total(self) -> Matrix:
-        return reduce(add, self.sums)
+        return add_up(self.sums)
 
 
-def sum_over_rows(problem: Problem, width: int, term: Callable[[Block], Matrix]) -> FoldSums:
-    """Blocks may work in single precision; their sums are added up in double."""
-    totals: dict[int, Matrix] = {}
-    for block in problem.blocks(width):
-        part = term(block).astype(np.float64, copy=False)
-        totals[block.fold] = totals[block.fold] + part if block.fold in totals else part
-    nothing = 0 * next(iter(totals.values()))
-    shares = problem.shared("fold shares", lambda: sums_by(problem.row_folds, problem.rows.weights, problem.folds))
-    return FoldSums([totals.get(fold, nothing) for fold in range(problem.folds)], shares)
+def sum_over_rows(scope: Problem | Target, width: int, term: Callable[..., Matrix], *arguments: Any) -> FoldSums:
+    """The sum of term(scope, block, *arguments) over the whole log.
+
+    The term may run on a shard in another process, so it must take all that it needs as arguments.
+    """
+    problem = scope if isinstance(scope, Problem) else scope.problem
+    sums = add_up(scope.over_shards(_sums_by_fold, width, term, *arguments))
+    return FoldSums(list(sums), problem.tally.fold_shares)
+
+
+def _sums_by_fold(shard: Problem | Target, width: int, term: Callable[..., Matrix], *arguments: Any) -> np.ndarray:
+    """A matrix for each fold. Blocks may work in single precision; their sums are added up in double."""
+    problem = shard if isinstance(shard, Problem) else shard.problem
+    sums = np.zeros(problem.folds, object)
+    for fold, blocks in groupby(problem.blocks(width), key=lambda block: block.fold):
+        sums[fold] = total = add_up(term(shard, block, *arguments).astype(np.float64, copy=False) for block in blocks)
+    for fold in np.flatnonzero([np.isscalar(part) for part in sums]):
+        sums[fold] = 0 * total
+    return sums
 
 
 def sums_by(groups: Ints, values: Floats, least_groups: int = 0) -> Floats:
@@ -59,7 +70,11 @@ def sums_by(groups: Ints, values: Floats, least_groups: int = 0) -> Floats:
 def weighted_product(left: Matrix, weights: Floats, right: Matrix) -> Matrix:
     """leftᵀ diag(weights) right."""
     if sparse.issparse(left):
-        return left.T @ (sparse.diags_array(weights) @ right)
+        left = left.tocsr()
+        scaled = (left.data * weights.repeat(np.diff(left.indptr)), left.indices, left.indptr)
+        weighted = sparse.csc_array(scaled, shape=left.shape[::-1])
+        # Of two sparse factors it is the left that changes format: it has the fewer entries.
+        return (weighted.tocsr() if sparse.issparse(right) else weighted) @ right
     if left is right:
         rooted = left * np.sqrt(weights).astype(left.dtype)[:, None]
         return rooted.T @ rooted  # BLAS halves the work of a product that it can see is symmetric
@@ -70,14 +85,15 @@ def weighted_product(left: Matrix, weights: Floats, right: Matrix) -> Matrix:
 
 def current_moments(problem: Problem, left: FeatureMap, right: FeatureMap) -> FoldSums:
     """E ψ(s, a) φ(s, a)ᵀ. It does not depend on the policy."""
-
-    def term(block: Block) -> Matrix:
-        features = left.logged(block)
-        return weighted_product(features, block.rows.weights, features if right is left else right.logged(block))
-
     if not (left.is_sparse and right.is_sparse):
         refuse_if_too_large(left.size, right.size)
-    return problem.shared((left, right), lambda: sum_over_rows(problem, max(left.width, right.width), term))
+    width = max(left.width, right.width)
+    return problem.shared((left, right), lambda: sum_over_rows(problem, width, _current_term, left, right))
+
+
+def _current_term(_: Problem, block: Block, left: FeatureMap, right: FeatureMap) -> Matrix:
+    features = left.logged(block)
+    return weighted_product(features, block.rows.weights, features if right is left else right.logged(block))
 
 
 def log_gram(problem: Problem, features: FeatureMap, without: int | None) -> Matrix:
@@ -94,13 +110,13 @@ def log_axes(problem: Problem, features: FeatureMap, without: int | None) -> Flo
 
 def following_moments(target: Target, left: FeatureMap, right: FeatureMap) -> FoldSums:
     """E ψ(s, a) γ φ(s′, π)ᵀ."""
-
-    def term(block: Block) -> Matrix:
-        following = right.expected(block.next_states, target.next_actions[block.span])
-        return weighted_product(left.logged(block), block.rows.weights * block.discounts, following)
-
     # Changing basis once, after the sum, saves a product as large as the sum itself.
-    return sum_over_rows(target.problem, max(left.width, right.width), term).map(right.in_basis)
+    return sum_over_rows(target, max(left.width, right.width), _following_term, left, right).map(right.in_basis)
+
+
+def _following_term(target: Target, block: Block, left: FeatureMap, right: FeatureMap) -> Matrix:
+    following = right.expected(block.next_states, target.next_actions[block.span])
+    return weighted_product(left.logged(block), block.rows.weights * block.discounts, following)
 
 
 def start_features(target: Target, features: FeatureMap) -> Floats:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from offeval.arrays import Floats, Ints
+from offeval.arrays import Floats, add_up
 from offeval.estimators.bounds import value_bounds
 from offeval.estimators.equations import BellmanMoments, Equations
 from offeval.estimators.estimator import Estimator, Fit
@@ -14,9 +14,9 @@ from offeval.estimators.priors import average_level
 from offeval.estimators.returns import bellman_errors, returns_of
 from offeval.functions import Kernel, LinearFunction, PairFunction
 from offeval.functions.additive import StateAndActionIndicators
-from offeval.functions.tabular import has_named_states, logged_pairs
+from offeval.functions.tabular import PairIndicators, has_named_states, logged_pairs
 from offeval.inference import Scores
-from offeval.problem import Target
+from offeval.problem import Problem, Target
 from offeval.solver import SquareSystem
 
 ACTION_RIDGE = 1e-6
@@ -34,18 +34,19 @@ class PooledTable(Estimator):
 
     def fit(self, target: Target) -> Fit:
         problem, pairs, prior = target.problem, logged_pairs(target.problem), pooled_prior(target)
-        numbers = problem.shared("pair numbers", lambda: pairs.at(problem.rows.states, problem.rows.actions).indices)
+        rows = problem.tally.rows
+        counts, sums, squares = add_up(target.over_shards(_errors_by_pair, pairs, prior))
         moments = BellmanMoments.of(target, pairs, pairs)
         values, weights = moments.for_values(prior, None), moments.for_weights(None, None)
         looping = values.following.diagonal() / values.current.diagonal()
-        prior_rows = (PRIOR_ROWS + PRIOR_ROWS_IN_A_LOOP * looping**2) * _noise_share(target, prior, numbers)
-        system = _factor(values, prior_rows / len(problem.rows))
+        prior_rows = (PRIOR_ROWS + PRIOR_ROWS_IN_A_LOOP * looping**2) * _noise_share(problem, counts, sums, squares)
+        system = _factor(values, prior_rows / rows)
         q = LinearFunction(pairs, values.solve(lambda right, _: system.solve(right)), prior)
         w = LinearFunction(pairs, weights.solve(lambda right, _: system.adjoint(right)))
-        returns, counts = returns_of(target, [q], [w]), np.bincount(numbers)
+        returns = returns_of(target, [q], [w])
         # A pair's own mean hides some of its noise from the residuals: all of it, if it was logged once.
-        noise = returns.bellman_error * np.sqrt(len(numbers) / max(len(numbers) - pairs.size, 1))
-        hidden = noise * np.bincount(numbers, problem.rows.weights * returns.visits.total) / counts
+        noise = returns.bellman_error * np.sqrt(rows / max(rows - pairs.size, 1))
+        hidden = noise * values.current.diagonal() * w.coefficients.sum(axis=1) / problem.weight_scale / counts
         scores = Scores(returns.from_q, returns.influence, hidden)
         return Fit(scores, q, w, returns.visits, has_named_states(problem), diagnostics=returns.diagnostics)
 
@@ -65,8 +66,7 @@ def pooled_prior(target: Target) -> PairFunction:
     if not np.abs(coefficients).max() <= 2 * (high - low):  # off-policy, the pooled equations can be near singular
         coefficients = np.zeros_like(coefficients)
     # Nothing is known of an action that was never logged, so its own step is taken to pay the least, or nothing.
-    rewards = problem.rows.rewards
-    coefficients[features.unseen_action] = min(0, rewards.min()) - problem.rows.weights @ rewards
+    coefficients[features.unseen_action] = min(0, *problem.tally.least_rewards) - problem.tally.mean_reward
     return LinearFunction(features, coefficients, base)
 
 
@@ -74,12 +74,17 @@ def _factor(equations: Equations, ridge: Floats) -> SquareSystem:
     return SquareSystem.factor(equations.operator + sparse.diags_array(ridge), equations.current.diagonal())
 
 
-def _noise_share(target: Target, prior: PairFunction, numbers: Ints) -> float:
+def _errors_by_pair(shard: Target, pairs: PairIndicators, prior: PairFunction) -> Floats:
+    """For each pair: its rows, the sum of the prior's Bellman errors on them, and the sum of their squares."""
+    numbers, errors = np.empty(len(shard.problem.rows), int), np.empty(len(shard.problem.rows))
+    for block in shard.problem.blocks(prior.width):
+        numbers[block.span], errors[block.span] = pairs.logged(block).indices, bellman_errors(shard, prior, block)[:, 0]
+    return np.array([np.bincount(numbers, values, pairs.size) for values in (None, errors, errors**2)])
+
+
+def _noise_share(problem: Problem, counts: Floats, sums: Floats, squares: Floats) -> float:
     """The share of the prior's Bellman errors that is noise among the rows of one pair, and not its own error."""
-    problem = target.problem
     if problem.data.episodes is None and np.ptp(problem.rows.weights):
         return 0.0  # weighted tuples may stand for any number of rows
-    errors = np.concatenate([bellman_errors(target, prior, block)[:, 0] for block in problem.blocks(prior.width)])
-    counts = np.bincount(numbers)
-    within = errors - (np.bincount(numbers, errors) / counts)[numbers]
-    return float(min(1, within @ within / max(len(errors) - len(counts), 1) / (np.mean(errors**2) + 1e-300)))
+    rows, within = counts.sum(), (squares - sums**2 / counts).clip(0).sum()
+    return float(min(1, within / max(rows - len(counts), 1) / (squares.sum() / rows + 1e-300)))

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from offeval.arrays import Batch
 from offeval.errors import SettingError
-from offeval.estimators.estimator import Visits
+from offeval.estimators.visits import Visits
 from offeval.functions import FittedFunction, PairFunction
 from offeval.functions.features import Role
 from offeval.functions.pair_functions import ConstantFunction, TableFunction, UserFunction
@@ -45,15 +45,15 @@ def as_prior(prior: Prior, problem: Problem, role: Role) -> PairFunction:
 
 def average_level(problem: Problem) -> ConstantFunction:
     """The value of a process that pays the log's mean reward and ends at the log's mean rate."""
-    reward, discount = problem.rows.weights @ problem.rows.rewards, problem.rows.weights @ problem.discounts
+    reward, discount = problem.tally.mean_reward, problem.mean_discount
     if problem.horizon is None:
         return ConstantFunction(np.array([reward / (1 - discount)]))
     return ConstantFunction(reward * (discount ** np.arange(problem.horizon)).cumsum()[::-1])
 
 
-def prior_share(problem: Problem, visits: Visits) -> float:
+def prior_share(visits: Visits) -> float:
     """How far the value moves when the prior rises by 1 everywhere: the flow that the weights leave unexplained."""
-    return float(1 - problem.rows.weights @ (visits.total - problem.discounts * visits.onward))
+    return 1 - visits.mass + visits.onward_mass
 
 
 def check_prior_share(share: float) -> tuple[Finding, ...]:

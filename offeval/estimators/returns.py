@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from offeval.arrays import Floats
-from offeval.estimators.estimator import Visits
 from offeval.estimators.moments import sums_by
+from offeval.estimators.visits import Visits, row_visits, visits_by_step
 from offeval.functions import PairFunction
-from offeval.functions.bellman import bellman_errors, by_step
+from offeval.functions.bellman import bellman_errors
 from offeval.inference import Finding, Scores
 from offeval.inference.scores import centred
 from offeval.problem import Problem, Target
@@ -38,26 +38,35 @@ def start_values(target: Target, q: PairFunction) -> Floats:
 
 def returns_of(target: Target, qs: Sequence[PairFunction], ws: Sequence[PairFunction]) -> Returns:
     """Given one q and one w they serve all rows. Given one of each for every fold, a row meets those of its fold."""
-    problem, weights = target.problem, target.problem.rows.weights
-    total, onward, corrections, squared_errors = (np.empty(len(problem.rows)) for _ in range(4))
-    for block in problem.blocks(max(qs[0].width, ws[0].width)):
-        errors = bellman_errors(target, qs[block.fold % len(qs)], block)
-        visits = by_step(problem, ws[block.fold % len(ws)].logged(block)) / problem.weight_scale
-        total[block.span] = visits.sum(axis=1)
-        onward[block.span] = problem.one_step_earlier(visits).sum(axis=1)
-        corrections[block.span] = (visits * errors).sum(axis=1)
-        squared_errors[block.span] = errors[:, 0] ** 2
-    at_starts = _held_out_start_values(target, qs)
-    from_q, correction = float(problem.starts.weights @ at_starts), float(weights @ corrections)
+    problem = target.problem
+    sums, corrections, shares = map(np.concatenate, zip(*target.over_shards(_sums_in, qs, ws), strict=True))
+    from_w, squared_error, mass, onward_mass, squared_mass = sums.sum(axis=0).tolist()
+    at_starts, at_rows = _held_out_start_values(target, qs), row_visits(problem, ws)
+    from_q, correction = float(problem.starts.weights @ at_starts), float(corrections.sum())
     return Returns(
         from_q=from_q,
-        from_w=float(weights @ (total * problem.rows.rewards)),
+        from_w=from_w,
         doubly_robust=from_q + correction,
         # A mean over rows is a ratio: a long episode adds to the count of rows as well as to their sum.
-        influence=influence_of(problem, at_starts, corrections - correction),
-        visits=Visits(total, onward),
-        bellman_error=float(np.sqrt(weights @ squared_errors)),
+        influence=_influence(problem, at_starts, corrections - correction * shares),
+        visits=Visits(at_rows.total, at_rows.onward, ws, mass, onward_mass, mass**2 / max(squared_mass, 1e-300)),
+        bellman_error=squared_error**0.5,
     )
+
+
+def _sums_in(shard: Target, qs: Sequence[PairFunction], ws: Sequence[PairFunction]) -> tuple[Floats, Floats, Floats]:
+    """A row of sums for each block; then each unit's part of the correction, and its share of the log."""
+    problem, sums = shard.problem, []
+    corrections = np.empty(len(problem.rows))
+    for block in problem.blocks(max(qs[0].width, ws[0].width)):
+        errors = bellman_errors(shard, qs[block.fold % len(qs)], block)
+        flows = block.rows.weights[:, None] * visits_by_step(problem, ws, block)
+        total, onward = flows.sum(axis=1), problem.one_step_earlier(flows).sum(axis=1)
+        corrections[block.span] = (flows * errors).sum(axis=1)
+        squared_error = block.rows.weights @ errors[:, 0] ** 2
+        sums.append([total @ block.rows.rewards, squared_error, total.sum(), onward @ block.discounts, total @ total])
+    units, least = problem.row_units, len(problem.episode_folds)
+    return np.array(sums), sums_by(units, corrections, least), sums_by(units, problem.rows.weights, least)
 
 
 def check_agreement(scores: Scores, returns: Returns) -> tuple[Finding, ...]:
@@ -71,9 +80,13 @@ def check_agreement(scores: Scores, returns: Returns) -> tuple[Finding, ...]:
 
 def influence_of(problem: Problem, at_starts: Floats, at_rows: Floats) -> Floats:
     """Each unit's share of the error of (the mean over starts) + (the mean over rows)."""
-    starts, rows = problem.starts, problem.rows
+    by_unit = sums_by(problem.row_units, problem.rows.weights * at_rows, len(problem.episode_folds))
+    return _influence(problem, at_starts, by_unit)
+
+
+def _influence(problem: Problem, at_starts: Floats, by_unit: Floats) -> Floats:
+    starts = problem.starts
     start_errors = starts.weights * (at_starts - starts.weights @ at_starts)
-    by_unit = sums_by(problem.row_units, rows.weights * at_rows, len(problem.episode_folds))
     if starts.episodes is None:
         return np.concatenate([centred(by_unit), centred(start_errors)])
     by_unit[starts.episodes] += start_errors

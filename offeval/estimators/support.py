@@ -2,14 +2,16 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import chain
 
 import numpy as np
 
 from offeval.arrays import Bools, Encoded, Floats, Ints, slices
-from offeval.estimators.estimator import Visits
+from offeval.estimators.visits import RowVisits, Visits
 from offeval.functions.embedding import Embedding, squared_distances
-from offeval.functions.tabular import logged_pairs
-from offeval.problem import Problem, Target
+from offeval.functions.tabular import PairIndicators, logged_pairs
+from offeval.policies import WeightedActions
+from offeval.problem import Problem, States, Target
 from offeval.spaces import Schema
 
 QUERIES = 2048
@@ -33,16 +35,29 @@ class Outside:
 def outside_logged_pairs(target: Target, visits: Visits) -> Outside:
     """The discounted chance of reaching a pair that the log lacks, after which nothing is known."""
     problem, indicators = target.problem, logged_pairs(target.problem)
-    flows = np.maximum(problem.rows.weights * problem.discounts * visits.onward, 0)
-    starts, blocks = problem.start_blocks(indicators.width), problem.blocks(indicators.width)
-    sources = [(states, target.start_actions[span], problem.starts.weights[span]) for span, states in starts]
-    sources += [(block.next_states, target.next_actions[block.span], flows[block.span]) for block in blocks]
-    actions, shares = [], []
-    for states, choices, weights in sources:
-        rows, columns = np.nonzero((indicators.numbers(states, choices) < 0) & (choices.weights > 0))
-        actions.append(choices.per_state[rows, columns])
-        shares.append(weights[rows] * choices.weights[rows, columns])
-    return _summarise(problem.data.action_schema, np.concatenate(actions), np.concatenate(shares))
+    leaks = [
+        _leaks(indicators, states, target.start_actions[span], problem.starts.weights[span])
+        for span, states in problem.start_blocks(indicators.width)
+    ]
+    leaks += chain.from_iterable(visits.over_shards(target, _leaks_after_rows, indicators))
+    return _summarise(problem.data.action_schema, *map(np.concatenate, zip(*leaks, strict=True)))
+
+
+def _leaks_after_rows(shard: Target, visits: RowVisits, indicators: PairIndicators) -> list[tuple[Encoded, Floats]]:
+    flows = np.maximum(shard.problem.rows.weights * shard.problem.discounts * visits.onward, 0)
+    return [
+        _leaks(indicators, block.next_states, shard.next_actions[block.span], flows[block.span])
+        for block in shard.problem.blocks(indicators.width)
+    ]
+
+
+def _leaks(logged: PairIndicators, states: States, choices: WeightedActions, flows: Floats) -> tuple[Encoded, Floats]:
+    """The actions by which the flows into these states leave the log, and how much leaves by each."""
+    shares = np.where(logged.numbers(states, choices) < 0, choices.weights, 0)
+    if choices.is_shared:
+        return choices.actions[0], flows @ shares
+    rows, columns = np.nonzero(shares)
+    return choices.actions[rows, columns], flows[rows] * shares[rows, columns]
 
 
 def outside_neighbourhoods(target: Target, visits: Visits | None) -> Outside:

@@ -7,9 +7,9 @@ import numpy as np
 from offeval.errors import SettingError
 from offeval.estimators.measures import log_pairs
 from offeval.estimators.moments import dense, sum_over_rows, weighted_product
-from offeval.estimators.returns import by_step
 from offeval.functions import FeatureMap, PairFunction
-from offeval.problem import Problem
+from offeval.functions.bellman import by_step
+from offeval.problem import Block, Problem
 from offeval.solver import Constraints
 
 MASS_TOLERANCE = 1e-9
@@ -36,14 +36,7 @@ def weight_constraints(
             raise SettingError("fix_mass holds for the weights of an unlimited horizon only. Drop one of the two.")
 
         def mass_of(function: FeatureMap | PairFunction) -> np.ndarray:
-            sums = sum_over_rows(
-                problem,
-                function.width,
-                lambda block: weighted_product(
-                    function.logged(block), block.rows.weights, 1 - block.discounts[:, None]
-                ),
-            )
-            return sums.mean(without_fold).T
+            return sum_over_rows(problem, function.width, _mass_term, function).mean(without_fold).T
 
         row, needed = mass_of(features), problem.weight_scale - (mass_of(prior) if prior else np.zeros((1, 1)))
         slack = MASS_TOLERANCE * problem.weight_scale
@@ -51,3 +44,7 @@ def weight_constraints(
         lowers += [needed - slack, -needed - slack]
     matrix, lower = np.vstack(matrices).astype(np.float64), np.vstack(lowers)
     return lambda step: Constraints(matrix, lower[:, step])
+
+
+def _mass_term(_: Problem, block: Block, function: FeatureMap | PairFunction) -> np.ndarray:
+    return weighted_product(function.logged(block), block.rows.weights, 1 - block.discounts[:, None])

@@ -1,7 +1,9 @@
 """`evaluate` and `compare`: from a log and policies to estimates."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import chain, product
 from typing import Any
 
 from offeval.data import Dataset
@@ -13,14 +15,16 @@ from offeval.evaluation.comparison import Comparison
 from offeval.evaluation.progress import Progress, showing_progress
 from offeval.evaluation.recorded import RecordedEstimate
 from offeval.inference import Estimate
-from offeval.policies import as_policy
-from offeval.problem import Effort, Problem
+from offeval.policies import Policy, as_policy
+from offeval.problem import Effort, Problem, StreamedProblem, Target
 from offeval.problem.widening import targets_on
 from offeval.report import Run
+from offeval.streaming import Stream
+from offeval.tasks import runner
 
 
 def evaluate(
-    data: Dataset,
+    data: Dataset | Stream,
     policy: Any,
     *,
     gamma: float,
@@ -30,23 +34,27 @@ def evaluate(
     seed: int = 0,
     effort: Effort = "default",
     progress: Progress | bool | None = True,
+    client: Any = None,
 ) -> RecordedEstimate:
     """What `policy` is worth: its discounted return from the log's start states, with an interval and findings.
 
     A time limit in the log is not an ending; `horizon` asks for the first steps only.
     Long work shows a bar in a terminal or a notebook, unless `progress` is False.
+    A Dask `client` shares out the work: the shards of a stream, or else the policies.
     """
     if not (estimator is None or isinstance(estimator, Estimator)):
         raise SettingError("estimator must be one estimator, such as MinimaxQ(Kernel()). For several, call compare.")
     _check_level(level)
     with showing_progress(progress, "Evaluating"):
-        [target] = targets_on(Problem(_checked(data), gamma, horizon, seed, effort), {"": as_policy(policy)}).values()
-        answer = estimate(target, estimator or Default(), level)
-    return RecordedEstimate.of(answer, Run.of(target.problem))
+        problem = problem_on(data, gamma, horizon, seed, effort, client)
+        targets = targets_on(problem, {"": as_policy(policy)})
+        problem = targets[""].problem
+        [answer] = _estimates(targets, [estimator or Default()], level, client)
+    return RecordedEstimate.of(answer, Run.of(problem))
 
 
 def compare(
-    data: Dataset,
+    data: Dataset | Stream,
     policies: Mapping[str, Any],
     *,
     gamma: float,
@@ -56,6 +64,7 @@ def compare(
     seed: int = 0,
     effort: Effort = "default",
     progress: Progress | bool | None = True,
+    client: Any = None,
 ) -> Comparison:
     """`evaluate` for several policies, sharing the work, with paired differences and the logging policy's value.
 
@@ -66,18 +75,17 @@ def compare(
         raise SettingError('policies must map at least one name to a policy, as in {"new": policy}.')
     _check_level(level)
     estimators = _named(estimator)
-    problem = Problem(_checked(data), gamma, horizon, seed, effort)
+    problem = problem_on(data, gamma, horizon, seed, effort, client)
     answers: dict[str, dict[str, Estimate]] = {label: {} for label in estimators}
     total = len(estimators) * len(policies)
     with showing_progress(progress, "Evaluating") as advance:
         advance(0, total)
         targets = targets_on(problem, {name: as_policy(policy) for name, policy in policies.items()})
         problem = next(iter(targets.values())).problem
-        for name in policies:
-            target = targets.pop(name)  # its moments are dropped once it is done
-            for label, method in estimators.items():
-                answers[label][name] = replace(estimate(target, method, level), estimator=label)
-                advance(sum(map(len, answers.values())), total)
+        estimates = _estimates(targets, list(estimators.values()), level, client)
+        for done, ((name, label), answer) in enumerate(zip(product(policies, estimators), estimates, strict=True), 1):
+            answers[label][name] = replace(answer, estimator=label)
+            advance(done, total)
         logging_policy = logging_policy_estimate(problem, level)
     run = Run.of(problem)
     recorded = {
@@ -85,6 +93,34 @@ def compare(
         for label, by_policy in answers.items()
     }
     return Comparison(recorded.pop(next(iter(estimators))), RecordedEstimate.of(logging_policy, run), run, recorded)
+
+
+def problem_on(
+    data: Dataset | Stream, gamma: float, horizon: int | None, seed: int, effort: Effort, client: Any = None
+) -> Problem:
+    if isinstance(data, Stream):
+        return StreamedProblem(data.sample, gamma, horizon, seed, effort, stream=data, run=runner(client))
+    return Problem(_checked(data), gamma, horizon, seed, effort)
+
+
+def _estimates(targets: dict[str, Target], methods: list[Estimator], level: float, client: Any) -> Iterator[Estimate]:
+    """Policy by policy. Each leaves `targets` at its turn, so that its moments are dropped once it is done."""
+    problem = next(iter(targets.values())).problem
+    if problem.is_streamed and (unable := [method.name for method in methods if not method.can_stream]):
+        raise SettingError(
+            f"{unable[0]} needs the whole log in memory. Load it, or use the default estimator, MinimaxQ or MinimaxW."
+        )
+    in_turn = (targets.pop(name) for name in list(targets))
+    if client is None or problem.is_streamed:
+        return (estimate(target, method, level) for target in in_turn for method in methods)
+    # A worker keeps its copy of the problem from one policy to the next, and with it the shared work.
+    work = partial(_estimates_of, replace(problem), methods, level)
+    return chain.from_iterable(runner(client)(work, (target.policy for target in in_turn)))
+
+
+def _estimates_of(problem: Problem, methods: list[Estimator], level: float, policy: Policy) -> list[Estimate]:
+    target = Target(problem, policy)
+    return [estimate(target, method, level) for method in methods]
 
 
 def _named(estimator: Any) -> dict[str, Estimator]:
@@ -101,6 +137,8 @@ def _named(estimator: Any) -> dict[str, Estimator]:
 
 
 def _checked(data: Any) -> Dataset:
+    if isinstance(data, Stream):
+        raise SettingError("Only evaluate and compare take a stream. Load the log, or a part of it.")
     if not isinstance(data, Dataset):
         raise SettingError(f"data must be a Dataset, not a {type(data).__name__}. Use load or Dataset.from_table.")
     return data

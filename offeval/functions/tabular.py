@@ -7,11 +7,12 @@ from typing import ClassVar
 import numpy as np
 from scipy import sparse
 
-from offeval.arrays import Encoded, Ints
+from offeval.arrays import Encoded, Ints, add_up
 from offeval.functions.features import FeatureMap, FunctionClass, Matrix
 from offeval.policies import WeightedActions
 from offeval.problem import Problem, States, Target
 from offeval.spaces import RowIndex
+from offeval.spaces.index import distinct
 
 LARGEST_LOOKUP = 2**24
 MOST_LONE_STATES = 0.1
@@ -44,22 +45,30 @@ def suits_a_table(problem: Problem) -> bool:
 
 
 def logged_pairs(problem: Problem) -> "PairIndicators":
-    return problem.shared("logged pairs", lambda: PairIndicators.of(problem.rows.states, problem.rows.actions))
+    return problem.shared("logged pairs", lambda: add_up(problem.over_shards(_logged_in)))
 
 
 def reached_pairs(target: Target) -> "PairIndicators":
     """The logged pairs, and those that the target takes at a start or after a logged row."""
 
     def compute() -> PairIndicators:
-        rows, starts = target.problem.rows, target.problem.starts
-        states, actions = [rows.states], [rows.actions]
-        for visited, choices in ((starts.states, target.start_actions), (rows.next_states, target.next_actions)):
-            places, columns = np.nonzero(choices.weights)
-            states.append(visited[places])
-            actions.append(choices.per_state[places, columns])
-        return PairIndicators.of(np.concatenate(states), np.concatenate(actions))
+        at_starts = _taken(target.problem.starts.states, target.start_actions)
+        return logged_pairs(target.problem) + at_starts + add_up(target.over_shards(_following_in))
 
     return target.shared("reached pairs", compute)
+
+
+def _logged_in(shard: Problem) -> "PairIndicators":
+    return PairIndicators.of(shard.rows.states, shard.rows.actions)
+
+
+def _following_in(shard: Target) -> "PairIndicators":
+    return _taken(shard.problem.rows.next_states, shard.next_actions)
+
+
+def _taken(states: Encoded, choices: WeightedActions) -> "PairIndicators":
+    places, columns = np.nonzero(choices.weights)
+    return PairIndicators.of(states[places], choices.per_state[places, columns])
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,7 +84,11 @@ class PairIndicators(FeatureMap):
     def of(states: Encoded, actions: Encoded) -> "PairIndicators":
         state_index, action_index = RowIndex.of(states), RowIndex.of(actions)
         cells = state_index.find(states) * len(action_index) + action_index.find(actions)
-        return PairIndicators(state_index, action_index, np.unique(cells))
+        return PairIndicators(state_index, action_index, distinct(cells))
+
+    def __add__(self, other: "PairIndicators") -> "PairIndicators":
+        """The pairs of either."""
+        return PairIndicators.of(*map(np.concatenate, zip(self._pairs(), other._pairs(), strict=True)))
 
     @property
     def size(self) -> int:
@@ -88,14 +101,22 @@ class PairIndicators(FeatureMap):
         action = action.reshape(choices.actions.shape[:2])
         if self._lookup is not None:
             return self._lookup[state, action]
-        found = RowIndex(self.cells[:, None]).find((state * len(self.actions) + action).reshape(-1, 1))
+        found = self._cell_index.find((state * len(self.actions) + action).reshape(-1, 1))
         return np.where((state < 0) | (action < 0), -1, found.reshape(choices.weights.shape))
 
     def expected(self, states: States, choices: WeightedActions) -> Matrix:
         numbers = self.numbers(states, choices)
         weights = np.where(numbers < 0, 0.0, choices.weights)
-        row_ends = np.arange(0, numbers.size + 1, choices.choices)
+        row_ends = np.arange(0, numbers.size + 1, choices.choices, dtype=numbers.dtype)
         return sparse.csr_array((weights.ravel(), numbers.clip(0).ravel(), row_ends), shape=(len(states), self.size))
+
+    def _pairs(self) -> tuple[Encoded, Encoded]:
+        states, actions = np.divmod(self.cells, len(self.actions))
+        return self.states.rows[states], self.actions.rows[actions]
+
+    @cached_property
+    def _cell_index(self) -> RowIndex:
+        return RowIndex(self.cells[:, None])
 
     @cached_property
     def _lookup(self) -> Ints | None:

@@ -12,6 +12,7 @@ from offeval.model.network import Network
 from offeval.model.rollouts import Layer
 from offeval.model.world import PairInputs
 from offeval.problem import Target
+from offeval.problem.blocks import Allowance
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -52,15 +53,18 @@ class LazyValues(PointwiseFunction):
     seed: int
 
     @staticmethod
-    def of(target: Target, inputs: PairInputs, trace: list[Layer], bounds: tuple[float, float]) -> "LazyValues":
+    def of(target: Target, inputs: PairInputs, trace: list[Layer], bounds: tuple[float, float]) -> PointwiseFunction:
+        """Where many policies' traces would fill the memory, the later ones are fitted at once and dropped."""
         problem, rng = target.problem, target.problem.rng("values")
         places = rng.choice(len(problem.rows), LOGGED_ROWS, p=problem.rows.weights)
         rows, following = problem.rows[places], target.next_actions[places].draw(rng)
         logged, logged_next = inputs(rows.states, rows.actions), inputs(rows.next_states, following)
         discounts = problem.discounts[places]
-        return LazyValues(
+        lazy = LazyValues(
             inputs, trace, logged, logged_next, rows.rewards, discounts, problem.gamma, bounds, problem.seed
         )
+        size = 2 * logged.nbytes + sum(layer.states.nbytes + layer.actions.nbytes for layer in trace)
+        return lazy if problem.shared("traces", Allowance).grants(size) else lazy.resolved()
 
     def values(self, states: Encoded, actions: Encoded) -> Floats:
         return self.resolved().values(states, actions)

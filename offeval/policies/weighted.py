@@ -48,6 +48,10 @@ class WeightedActions:
         """The actions with one row for each state, whether shared or not."""
         return np.broadcast_to(self.actions, (*self.weights.shape, self.actions.shape[2]))
 
+    @property
+    def nbytes(self) -> int:
+        return self.actions.nbytes + self.weights.nbytes
+
     def __len__(self) -> int:
         return len(self.weights)
 

@@ -2,6 +2,7 @@
 
 from offeval.problem.blocks import Block, States
 from offeval.problem.problem import Effort, Problem
+from offeval.problem.streamed import StreamedProblem
 from offeval.problem.target import Target
 
-__all__ = ["Block", "Effort", "Problem", "States", "Target"]
+__all__ = ["Block", "Effort", "Problem", "States", "StreamedProblem", "Target"]

@@ -14,9 +14,16 @@ CACHE_BYTES = 2**30
 
 @dataclass
 class Allowance:
-    """The memory that the blocks of one problem may still fill. Past it, features are computed again."""
+    """The memory that may still be filled with things that could also be computed again."""
 
     remaining: int = CACHE_BYTES
+
+    def grants(self, size: int) -> bool:
+        """Whether this many bytes are left. If so, they count as spent."""
+        if size > self.remaining:
+            return False
+        self.remaining -= size
+        return True
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,9 +41,8 @@ class States:
         if key in self._kept:
             return self._kept[key]
         array = compute()
-        size = getattr(array, "nnz", array.size) * array.dtype.itemsize
-        if size <= self.allowance.remaining:
-            self.allowance.remaining -= size
+        # A sparse entry comes with its index, and as a rule with a row of its own.
+        if self.allowance.grants(array.size * (array.dtype.itemsize + 16 * hasattr(array, "nnz"))):
             self._kept[key] = array
         return array
 

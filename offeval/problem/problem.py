@@ -2,18 +2,19 @@
 
 import numbers
 import zlib
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, TypeAlias, TypeVar, get_args
+from typing import Any, ClassVar, Literal, TypeAlias, TypeVar, get_args
 
 import numpy as np
 
-from offeval.arrays import BLOCK_CELLS, Floats, Ints
+from offeval.arrays import BLOCK_CELLS, Floats, Ints, add_up
 from offeval.data import Dataset
-from offeval.data.rows import Starts, Transitions
+from offeval.data.rows import EpisodeIndex, Starts, Transitions
 from offeval.errors import SettingError
 from offeval.problem.blocks import Allowance, Block, States
+from offeval.problem.tally import Tally
 
 Effort: TypeAlias = Literal["quick", "default", "thorough"]
 T = TypeVar("T")
@@ -23,6 +24,7 @@ EPISODES_FOR_FOLDS = 100
 FEWEST_UNITS = 20
 SAMPLE_ROWS = 4096
 LONGEST_HORIZON = 100_000
+MOST_CHOICES_COUNTED = 512
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +35,9 @@ class Problem:
     seed: int = 0
     effort: Effort = "default"
     _shared: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+
+    is_streamed: ClassVar[bool] = False
+    """If so, `rows` and `blocks` are only a sample of the log, and `over_shards` is the way to all of it."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.gamma, numbers.Real) or not 0 <= self.gamma <= 1:
@@ -47,7 +52,7 @@ class Problem:
             raise self.data.origin.error(
                 "no row has a known successor. Store the final observations, or mark real endings as terminated."
             )
-        if self.gamma == 1 and self.horizon is None and not self.rows.terminated.any():
+        if self.gamma == 1 and self.horizon is None and not self.tally.ending_share:
             raise SettingError(
                 "With gamma = 1 episodes must end, but none in the log terminates: a time limit is not an ending. "
                 "Lower gamma, or set horizon to the number of steps that count."
@@ -78,17 +83,38 @@ class Problem:
     def shared(self, key: Hashable, compute: Callable[[], T]) -> T:
         """Work that does not depend on the policy is done once."""
         if key not in self._shared:
-            self._shared[key] = compute()
+            self._shared.setdefault(key, compute())  # of two threads that race here, both go on with one answer
         return self._shared[key]
+
+    def over_shards(self, work: Callable[..., T], *arguments: Any) -> Iterator[T]:
+        """work(shard, *arguments) for each shard of the log, in order. A log in memory is its own only shard."""
+        yield work(self, *arguments)
+
+    def recast(self, change: Callable[[Dataset], Dataset]) -> "Problem":
+        """The same question on the log as `change` rewrites it, row by row."""
+        return replace(self, data=change(self.data))
+
+    @cached_property
+    def tally(self) -> Tally:
+        return add_up(self.over_shards(_tally))
+
+    @property
+    def mean_discount(self) -> float:
+        return self.gamma * max(0.0, 1 - self.tally.ending_share)
+
+    @property
+    def episode_index(self) -> EpisodeIndex | None:
+        """That of the whole log; None for loose tuples."""
+        return self.data.episodes
 
     @cached_property
     def folds(self) -> int:
         """More than 1 only with enough episodes to spare some."""
-        return FOLDS if self.data.episodes is not None and len(self.data.episodes) >= EPISODES_FOR_FOLDS else 1
+        return FOLDS if self.episode_index is not None and len(self.episode_index) >= EPISODES_FOR_FOLDS else 1
 
     @cached_property
     def episode_folds(self) -> Ints:
-        episodes = int(self.data.logged.episodes[-1]) + 1
+        episodes = len(self.data.logged if self.episode_index is None else self.episode_index)
         return (self.rng("folds").permutation(episodes) % self.folds).astype(np.int8)
 
     @cached_property
@@ -101,7 +127,7 @@ class Problem:
     def rows(self) -> Transitions:
         """The rows that count, fold by fold, with weights that sum to 1."""
         rows = self.data.transitions[self.row_places]
-        return replace(rows, weights=rows.weights / rows.weights.sum())
+        return replace(rows, weights=rows.weights / self._total_weight)
 
     @cached_property
     def row_folds(self) -> Ints:
@@ -142,10 +168,10 @@ class Problem:
         opens_stretch = (self.row_steps % stretch == 0) & (self.row_steps > 0)
         return np.where(self.row_steps < stretch, self.rows.episodes, episodes - 1 + opens_stretch.cumsum())
 
-    def blocks(self, width: int) -> list[Block]:
+    def blocks(self, width: int) -> Iterable[Block]:
         """All rows, in blocks that suit work of `width` cells a row."""
         size = self._block_size(width)
-        return self.shared(("blocks", size), lambda: self._cut_into_blocks(size))
+        return self.shared(("blocks", size), lambda: list(self._cut_into_blocks(size)))
 
     def start_blocks(self, width: int) -> list[tuple[slice, States]]:
         """The start states, in blocks likewise."""
@@ -162,26 +188,44 @@ class Problem:
         count = min(SAMPLE_ROWS, len(self.rows))
         return self._block(np.sort(self.rng("sample").choice(len(self.rows), count, replace=False)), 0)
 
+    @property
+    def _total_weight(self) -> float:
+        return float(self.data.transitions.weights.sum())
+
     @cached_property
     def _allowance(self) -> Allowance:
         return Allowance()
 
     def _block_size(self, width: int) -> int:
         """A power of two, so that work of similar widths meets in the same blocks and their caches."""
-        return 1 << max(0, (BLOCK_CELLS // (width + self.steps)).bit_length() - 1)
+        states, actions = self.data.observation_schema, self.data.action_schema
+        choices = min(actions.size, MOST_CHOICES_COUNTED) if actions.is_finite else 1
+        return 1 << max(0, (BLOCK_CELLS // (max(width, states.width, choices) + self.steps)).bit_length() - 1)
 
-    def _cut_into_blocks(self, size: int) -> list[Block]:
+    def _cut_into_blocks(self, size: int) -> Iterator[Block]:
         edges = np.searchsorted(self.row_folds, np.arange(self.folds + 1)).tolist()
-        return [
-            self._block(slice(start, min(start + size, edges[fold + 1])), fold)
-            for fold in range(self.folds)
-            for start in range(edges[fold], edges[fold + 1], size)
-        ]
+        for fold in range(self.folds):
+            for start in range(edges[fold], edges[fold + 1], size):
+                yield self._block(slice(start, min(start + size, edges[fold + 1])), fold)
 
     def _block(self, span: slice | Ints, fold: int) -> Block:
         rows = self.rows[span]
         states, next_states = States(rows.states, self._allowance), States(rows.next_states, self._allowance)
         return Block(span, fold, rows, states, next_states, self.discounts[span])
+
+
+def _tally(shard: Problem) -> Tally:
+    rows, logged = shard.rows, shard.data.logged
+    rewards = [logged.rewards[kind] for kind in (~logged.terminated, logged.terminated)]
+    return Tally(
+        rows=len(rows),
+        fold_shares=np.bincount(shard.row_folds, rows.weights, shard.folds).astype(float),
+        squared_weights=float(rows.weights @ rows.weights),
+        mean_reward=float(rows.weights @ rows.rewards),
+        ending_share=float(rows.weights[rows.terminated].sum()),
+        least_rewards=np.array([part.min(initial=np.inf) for part in rewards]),
+        most_rewards=np.array([part.max(initial=-np.inf) for part in rewards]),
+    )
 
 
 def _is_whole(value: object) -> bool:

@@ -1,6 +1,6 @@
 """`Target`: one policy on one problem. It is all that an estimator is given."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeVar
@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from offeval.arrays import Bools, Encoded
+from offeval.errors import SettingError
 from offeval.policies import Policy, WeightedActions
 from offeval.problem.problem import Problem
 
@@ -16,6 +17,10 @@ T = TypeVar("T")
 DRAWS = 2**15
 """Actions drawn from a sampler over a set of states: the fewer the states, the more for each."""
 STATES_PER_CALL = 2**14
+FEWEST_STATES_PER_CALL = 256
+PROBABILITIES_PER_CALL = 2**24
+MOST_BYTES = 2**32
+"""Of one policy's actions on one log, or on one shard."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +39,12 @@ class Target:
             self._shared[key] = compute()
         return self._shared[key]
 
+    def over_shards(self, work: Callable[..., T], *arguments: Any) -> Iterator[T]:
+        """work(target, *arguments) for this policy on each shard of the log, in order."""
+        if self.problem.is_streamed:
+            return self.problem.over_shards(_on_shard, self.policy, work, *arguments)
+        return iter([work(self, *arguments)])
+
     @cached_property
     def start_actions(self) -> WeightedActions:
         return self.actions_at(self.problem.starts.states, self.problem.starts.masks, "start actions")
@@ -47,11 +58,33 @@ class Target:
         return self.actions_at(states, rows.next_masks, "next actions")
 
     def actions_at(self, states: Encoded, masks: Bools | None, purpose: str) -> WeightedActions:
-        rng, samples = self.problem.rng(purpose), max(2, DRAWS // len(states))
-        parts = [
-            self.policy.weighted_actions(states[start : start + STATES_PER_CALL], rng, samples)
-            for start in range(0, len(states), STATES_PER_CALL)
-        ]
-        actions = parts[0].actions if parts[0].is_shared else np.concatenate([part.per_state for part in parts])
-        choices = WeightedActions(actions, np.concatenate([part.weights for part in parts]))
-        return choices if masks is None else choices.allowed_by(masks, self.problem.data.action_schema)
+        rng, samples, schema = self.problem.rng(purpose), max(2, DRAWS // len(states)), self.problem.data.action_schema
+        size = PROBABILITIES_PER_CALL // schema.size if schema.is_finite else STATES_PER_CALL
+        size = min(max(size, FEWEST_STATES_PER_CALL), STATES_PER_CALL)
+        for start in range(0, len(states), size):
+            span = slice(start, start + size)
+            part = self.policy.weighted_actions(states[span], rng, samples)
+            part = part if masks is None else part.allowed_by(masks[span], schema)
+            if not start:
+                choices = _room_for(part, len(states))
+            choices.weights[span] = part.weights
+            if not choices.is_shared:
+                choices.actions[span] = part.per_state
+        return choices
+
+
+def _on_shard(shard: Problem, policy: Policy, work: Callable[..., T], *arguments: Any) -> T:
+    return work(Target.of(shard, policy), *arguments)
+
+
+def _room_for(first: WeightedActions, states: int) -> WeightedActions:
+    """Blank arrays for this many states' actions, in the form of the first few."""
+    needed = states * (first.weights[0].nbytes + (0 if first.is_shared else first.actions[0].nbytes))
+    if needed > MOST_BYTES:
+        raise SettingError(
+            f"The policy weighs {first.choices:,} actions in each of {states:,} states, which takes "
+            f"{needed / 2**30:.1f} GiB; the limit is {MOST_BYTES / 2**30:.0f} GiB. Give it as Policy.from_sampler or "
+            "Policy.from_function, or read the log with stream, and a lower shard_rows if need be."
+        )
+    actions = first.actions if first.is_shared else np.empty((states, *first.actions.shape[1:]), first.actions.dtype)
+    return WeightedActions(actions, np.empty((states, first.choices)))

@@ -9,7 +9,7 @@ from typing import Protocol
 
 from offeval.data.summary import Summary, summarize
 from offeval.inference import Difference, Estimate
-from offeval.problem import Problem
+from offeval.problem import Problem, StreamedProblem
 
 LIBRARIES = ("numpy", "scipy", "gymnasium", "duckdb", "torch", "d3rlpy")
 
@@ -30,7 +30,8 @@ class Run:
         used = {name: str(sys.modules[name].__version__) for name in LIBRARIES if name in sys.modules}
         versions = {"offeval": version(), "python": platform.python_version(), **used}
         horizon = problem.horizon and int(problem.horizon)
-        return Run(float(problem.gamma), horizon, int(problem.seed), problem.effort, summarize(problem.data), versions)
+        log = problem.stream.summary if isinstance(problem, StreamedProblem) else summarize(problem.data)
+        return Run(float(problem.gamma), horizon, int(problem.seed), problem.effort, log, versions)
 
 
 def version() -> str:

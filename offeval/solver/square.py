@@ -13,6 +13,7 @@ from offeval.errors import SolveError
 
 LARGEST_DIRECT = 2000
 """Beyond this many unknowns a factorisation can fill in, so iteration is tried first."""
+TOLERANCE = 1e-11
 LEAK = 1e-13
 """Keeps the system solvable where, at γ = 1, some pairs never lead to an ending."""
 
@@ -48,7 +49,12 @@ class SquareSystem:
     def _solve(self, right: Floats, transpose: str) -> Floats:
         if len(right) > LARGEST_DIRECT:
             matrix = self.scaled.T if transpose == "T" else self.scaled
-            x, failure = linalg.gcrotmk(matrix, right, rtol=1e-11, atol=0, maxiter=30)
+            # The first method is cheap and as a rule enough. The second is robust, and checks the true residual.
+            scale = np.abs(right).max() or 1.0
+            with np.errstate(all="ignore"):
+                x = scale * linalg.bicgstab(matrix, right / scale, rtol=TOLERANCE / 2, maxiter=300)[0]
+                is_a_gain = np.linalg.norm(right - matrix @ x) < np.linalg.norm(right)
+            x, failure = linalg.gcrotmk(matrix, right, x if is_a_gain else None, rtol=TOLERANCE, maxiter=30)
             if not failure:
                 return x
         # Chains that mix too slowly for iteration are the ones that factorise with little fill.

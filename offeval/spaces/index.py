@@ -19,7 +19,7 @@ class RowIndex:
     @staticmethod
     def of(matrix: Encoded) -> "RowIndex":
         if matrix.shape[1] == 1:
-            return RowIndex(np.unique(matrix)[:, None])
+            return RowIndex(distinct(matrix[:, 0])[:, None])
         return RowIndex(matrix[np.unique(_keys(matrix), return_index=True)[1]])
 
     def __len__(self) -> int:
@@ -28,12 +28,38 @@ class RowIndex:
     def find(self, matrix: Encoded) -> Ints:
         """The number of each row, or -1 where it is not in the index."""
         keys = _keys(matrix)
+        if keys.dtype == np.intp and self._by_code is not None:
+            return self._by_code[keys.clip(-1, len(self._by_code) - 1)]
         places = np.minimum(np.searchsorted(self._sorted_keys, keys), len(self) - 1)
         return np.where(self._sorted_keys[places] == keys, places, -1)
 
     @cached_property
     def _sorted_keys(self) -> NDArray[Any]:
         return _keys(self.rows)
+
+    @cached_property
+    def _by_code(self) -> Ints | None:
+        """Small codes are looked up, many times faster than by a search. The last entry answers for all others."""
+        codes = self._sorted_keys
+        if not _are_small_codes(codes):
+            return None
+        numbers = np.full(int(codes[-1]) + 2, -1)
+        numbers[codes] = np.arange(len(codes))
+        return numbers
+
+
+def distinct(values: NDArray[Any]) -> NDArray[Any]:
+    """`np.unique` of a vector, in one pass where it holds small codes."""
+    if not _are_small_codes(values):
+        ordered = np.sort(values)
+        return ordered[np.r_[True, ordered[1:] != ordered[:-1]][: len(ordered)]]
+    is_seen = np.zeros(int(values.max()) + 1, bool)
+    is_seen[values] = True
+    return np.flatnonzero(is_seen)
+
+
+def _are_small_codes(values: NDArray[Any]) -> bool:
+    return bool(values.dtype == np.intp and len(values) and values.min() >= 0 and values.max() < 8 * len(values) + 1024)
 
 
 def _keys(matrix: Encoded) -> NDArray[Any]:

@@ -2,6 +2,7 @@
 
 import json
 import os
+from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
@@ -29,6 +30,13 @@ KINDS = {
 }
 
 
+class Excerpt(ABC):
+    """Some rows of a stored table. Its `str` names the table."""
+
+    @abstractmethod
+    def open(self, database: Any) -> Table: ...
+
+
 def kind_of(path: Path) -> str | None:
     if path.suffix.lower() not in OPENERS:
         return KINDS.get(path.suffix.lower())
@@ -37,16 +45,18 @@ def kind_of(path: Path) -> str | None:
 
 
 def naming_faults_of(source: Any) -> AbstractContextManager[None]:
-    if isinstance(source, str | os.PathLike):
+    if isinstance(source, str | os.PathLike | Excerpt):
         return naming_faults(str(source))
     return naming_faults(FRAME_NAME, "Keep only columns of numbers, text, dates, lists or structs.")
 
 
 def open_table(source: Any, database: Any, scratch: Path, options: TableOptions) -> Table:
+    if isinstance(source, Excerpt):
+        return source.open(database)
     if not isinstance(source, str | os.PathLike):
         return open_frame(source, database)
     path = Path(source).expanduser()
-    files = _files(path)
+    files = table_files(path)
     match kind_of(files[0]):
         case "CSV":
             header, rows = read_delimited(database, files, scratch, options)
@@ -57,9 +67,9 @@ def open_table(source: Any, database: Any, scratch: Path, options: TableOptions)
             relation, rows = read_json(database, files, scratch, options)
             return Table.of(database, relation, _origin(path, files, rows))
         case _:
-            relation, rows = _read_parquet(database, files, path)
-            table = Table.of(database, relation, _origin(path, files, rows))
-            return replace(table, spaces=_stored_spaces(database, files))
+            relation, counts = read_parquet(database, files, path)
+            table = Table.of(database, relation, _origin(path, files, list(map(np.arange, counts))))
+            return replace(table, spaces=stored_spaces(database, files))
 
 
 def _origin(path: Path, files: list[Path], rows: list[Ints]) -> Origin:
@@ -71,7 +81,7 @@ def _origin(path: Path, files: list[Path], rows: list[Ints]) -> Origin:
     return Origin(str(path), numbers, parts=parts)
 
 
-def _files(path: Path) -> list[Path]:
+def table_files(path: Path) -> list[Path]:
     supported = f"Tables end in {', '.join(KINDS)}; text may be compressed as {', '.join(OPENERS)}."
     if not path.exists():
         raise DataError(f"{path}: there is no such file or folder. Give a local path; for several parts, their folder.")
@@ -89,22 +99,26 @@ def _files(path: Path) -> list[Path]:
     return files
 
 
-def _read_parquet(database: Any, files: list[Path], root: Path) -> tuple[Any, list[Ints]]:
-    rows: list[Ints] = []
+def read_parquet(database: Any, files: list[Path], root: Path) -> tuple[Any, list[int]]:
+    """The files as one relation, and the number of rows in each."""
+    counts = []
     first_columns = None
     for file in files:
         with naming_faults(str(file)):
             part = database.read_parquet(literal_path(file), hive_partitioning=False)
-            rows.append(np.arange(len(part)))
+            counts.append(len(part))
         first_columns = first_columns or set(part.columns)
         if odd := first_columns ^ set(part.columns):
             raise columns_differ(file, files[0], odd)
-    is_partitioned = root.is_dir() and "=" in str(files[0].relative_to(root).parent)
     paths = [literal_path(file) for file in files]
-    return database.read_parquet(paths, union_by_name=True, hive_partitioning=is_partitioned), rows
+    return database.read_parquet(paths, union_by_name=True, hive_partitioning=is_partitioned(root, files)), counts
 
 
-def _stored_spaces(database: Any, files: list[Path]) -> tuple[Any, Any]:
+def is_partitioned(root: Path, files: list[Path]) -> bool:
+    return root.is_dir() and "=" in str(files[0].relative_to(root).parent)
+
+
+def stored_spaces(database: Any, files: list[Path]) -> tuple[Any, Any]:
     """The spaces that `to_table` stored, if all parts agree on them."""
     query = f"SELECT decode(value) FROM parquet_kv_metadata(?) WHERE key = '{SPACES_KEY}'"
     texts = [text for (text,) in database.execute(query, [list(map(literal_path, files))]).fetchall()]

@@ -1,0 +1,61 @@
+"""How often a policy meets each logged row, as a weight function has it."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from offeval.arrays import Floats
+from offeval.functions import PairFunction
+from offeval.functions.bellman import by_step
+from offeval.problem import Block, Problem, Target
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, eq=False)
+class RowVisits:
+    """For each of a problem's rows, the target's discounted visits over the log's distribution."""
+
+    total: Floats
+    onward: Floats
+    """The visits after which another step counts: all of them, unless there is a horizon."""
+
+
+@dataclass(frozen=True, eq=False)
+class Visits(RowVisits):
+    """With the weight functions that gave them, and their sums over the whole log."""
+
+    ws: Sequence[PairFunction]
+    mass: float
+    """E total."""
+    onward_mass: float
+    """E γ onward, with γ as 0 where a row terminates."""
+    effective_rows: float
+    """The number of equally weighted rows that would give the same variance."""
+
+    def over_shards(self, target: Target, work: Callable[..., T], *arguments: Any) -> Iterator[T]:
+        """work(target, visits, *arguments) on each shard of the log."""
+        if target.problem.is_streamed:
+            return target.over_shards(_on_shard, self.ws, work, *arguments)
+        return target.over_shards(work, self, *arguments)
+
+
+def visits_by_step(problem: Problem, ws: Sequence[PairFunction], block: Block) -> Floats:
+    """(rows, steps). Given one w for every fold, a row meets that of its fold."""
+    return by_step(problem, ws[block.fold % len(ws)].logged(block)) / problem.weight_scale
+
+
+def row_visits(problem: Problem, ws: Sequence[PairFunction]) -> RowVisits:
+    total = np.empty(len(problem.rows))
+    onward = total if problem.horizon is None else np.empty(len(total))
+    for block in problem.blocks(ws[0].width):
+        visits = visits_by_step(problem, ws, block)
+        total[block.span] = visits.sum(axis=1)
+        onward[block.span] = problem.one_step_earlier(visits).sum(axis=1)
+    return RowVisits(total, onward)
+
+
+def _on_shard(shard: Target, ws: Sequence[PairFunction], work: Callable[..., T], *arguments: Any) -> T:
+    return work(shard, row_visits(shard.problem, ws), *arguments)

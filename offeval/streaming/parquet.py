@@ -1,0 +1,147 @@
+"""Parquet files as shards. An episode's rows are brought together, whichever parts hold them."""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from offeval.arrays import Ints
+from offeval.data.episodes import Episodes
+from offeval.data.formats.reading import Declared
+from offeval.data.origin import Origin
+from offeval.data.tables import TableOptions, read_table
+from offeval.data.tables.cells import NUMBERS
+from offeval.data.tables.roles import Roles, how_to_map
+from offeval.data.tables.sources import Excerpt, is_partitioned, kind_of, read_parquet, stored_spaces, table_files
+from offeval.data.tables.table import Table, connect, literal_path, naming_faults
+from offeval.errors import DataError
+from offeval.streaming.shards import Source, changed_since_opening, rows_in_a_shard
+
+ROW = "offeval_row"
+"""A column that is added: the row's number in the whole log."""
+
+
+@dataclass(frozen=True, eq=False)
+class Parts:
+    """Some consecutive files of a log."""
+
+    root: Path
+    names: list[str]
+    first_rows: list[int]
+    is_partitioned: bool
+
+    def within(self, first_row: int, last_row: int) -> "Parts":
+        low, high = np.searchsorted(self.first_rows, [first_row, last_row], side="right").tolist()
+        return replace(self, names=self.names[low - 1 : high], first_rows=self.first_rows[low - 1 : high])
+
+    @property
+    def paths(self) -> list[Path]:
+        return [self.root / name for name in self.names]
+
+    @property
+    def origin(self) -> Origin:
+        return Origin(str(self.root), parts=tuple(zip(self.names, self.first_rows, strict=True)) * self.root.is_dir())
+
+    def table(self, database: Any, first_row: int, last_row: int) -> Table:
+        """These rows, with their numbers. Within one file, the row groups that lack them are not read."""
+        files = ", ".join("'" + literal_path(path).replace("'", "''") + "'" for path in self.paths)
+        shift = self.first_rows[0]
+        number = "file_row_number" if len(self.names) == 1 else f"{ROW} - {shift}"
+        relation = database.sql(
+            f"SELECT *, {self.first_rows}[file_index::BIGINT + 1] + file_row_number AS {ROW} "
+            f"FROM read_parquet([{files}], union_by_name = true, hive_partitioning = {self.is_partitioned}) "
+            f"WHERE {number} BETWEEN {first_row - shift} AND {last_row - shift}"
+        )
+        return Table.of(database, relation, self.origin)
+
+
+@dataclass(frozen=True, eq=False)
+class ParquetRows(Source, Excerpt):
+    parts: Parts
+    columns: list[str]
+    options: TableOptions
+    first_row: int
+    last_row: int
+    rows: int
+    keys: Ints | None
+    """Those of its episodes, where the rows of others lie in between."""
+
+    def __str__(self) -> str:
+        return str(self.parts.root)
+
+    def episodes(self, spaces: Declared) -> Episodes:
+        return read_table(self, self.options, *spaces)
+
+    def open(self, database: Any) -> Table:
+        table, condition = self.parts.table(database, self.first_row, self.last_row), "true"
+        if self.keys is not None:
+            database.register("wanted", {"key": self.keys})
+            condition = f"{_episode_key(table, self.options)} IN (FROM wanted)"
+        names, row = database.view("source").columns, table.fields[ROW].sql
+        if set(names) != {*self.columns, ROW}:
+            raise changed_since_opening(str(self))
+        database.execute(f"CREATE TEMP TABLE shard AS FROM log WHERE {condition}; DROP VIEW log")
+        (numbers,) = database.sql(f"SELECT {row} FROM shard").fetchnumpy().values()
+        if len(numbers) != self.rows:
+            raise changed_since_opening(str(self))
+        # Parts may list their columns in different orders.
+        relation = database.sql(f"SELECT {', '.join(f'c{names.index(name)}' for name in self.columns)} FROM shard")
+        table = Table.of(database, relation, replace(table.origin, rows=numbers), self.columns)
+        return replace(table, spaces=stored_spaces(database, self.parts.paths))
+
+
+def parquet_sources(path: Path, options: TableOptions, shard_rows: int | None) -> list[Source]:
+    files = table_files(path)
+    if kind_of(files[0]) != "Parquet":
+        raise DataError(f"{path}: only Parquet and Minari datasets can be streamed. Save it as Parquet, or load it.")
+    with connect() as (database, _), naming_faults(str(path)):
+        relation, counts = read_parquet(database, files, path)
+        columns, total = relation.columns, sum(counts)
+        if not total:
+            raise DataError(f"{path}: the log holds no rows.")
+        names = [str(file.relative_to(path)) for file in files]
+        parts = Parts(path, names, np.cumsum([0, *counts[:-1]]).tolist(), is_partitioned(path, files))
+        size = shard_rows or rows_in_a_shard(_cells(database, files[int(np.argmax(counts))]) / max(counts))
+        table = parts.table(database, 0, total - 1)
+        if options.one_step:
+            edges = _even_steps(total, size).tolist()
+            spans = [(start, stop - 1, stop - start, None) for start, stop in pairwise(edges)]
+        else:
+            spans = _spans_of_episodes(table, options, size)
+    return [ParquetRows(parts.within(*span[:2]), columns, options, *span) for span in spans]
+
+
+def _spans_of_episodes(table: Table, options: TableOptions, size: int) -> list[tuple[int, int, int, Any]]:
+    """Episodes go to shards in the order in which they first appear."""
+    row = table.fields[ROW].sql
+    query = f"SELECT {_episode_key(table, options)}, min({row}), max({row}), count(*) FROM log GROUP BY 1 ORDER BY 2"
+    keys, firsts, lasts, counts = table.database.sql(query).fetchnumpy().values()
+    edges, spans = np.unique(np.searchsorted(np.r_[0, counts.cumsum()], _even_steps(counts.sum(), size))), []
+    for start, stop in pairwise(edges):
+        first, last, rows = int(firsts[start]), int(lasts[start:stop].max()), int(counts[start:stop].sum())
+        spans.append((first, last, rows, None if rows == last - first + 1 else keys[start:stop].copy()))
+    return spans
+
+
+def _even_steps(total: int, most: int) -> Ints:
+    return np.linspace(0, total, -(-total // most) + 1).astype(int)
+
+
+def _episode_key(table: Table, options: TableOptions) -> str:
+    """A hash of the episode's id. Two episodes that share one merely land in the same shard."""
+    roles = Roles.of([name for name in table.fields if name != ROW], options, table.origin)
+    if "episode" not in roles:
+        raise table.origin.error(f"a streamed table needs an episode column. {how_to_map('episode')} Or load it.")
+    fields = [table.fields[name] for name in roles["episode"]]
+    ids = [f"{field.sql}::DOUBLE" if field.type.id in NUMBERS else _trimmed(field.sql) for field in fields]
+    return f"hash({', '.join(ids)})"
+
+
+def _trimmed(cell: str) -> str:
+    return f"trim({cell}::VARCHAR, ' \t\u00a0')"
+
+
+def _cells(database: Any, file: Path) -> int:
+    return database.execute("SELECT sum(num_values) FROM parquet_metadata(?)", [literal_path(file)]).fetchall()[0][0]
