@@ -32,6 +32,10 @@ def centre(features: FeatureMap, prior: PairFunction | None) -> PairFunction | N
     return (features.own_q or prior) if isinstance(features, NeuralFeatures) else prior
 
 
+def is_learned(features: FeatureMap) -> bool:
+    return isinstance(features, NeuralFeatures)
+
+
 def value_ridge(problem: Problem, features: FeatureMap, by_evidence: float) -> float:
     """Off-policy, an unrestrained last layer can undo a network's work. A table needs no restraint."""
     if not isinstance(features, NeuralFeatures):

@@ -11,12 +11,14 @@ from offeval.estimators.equations import Equations
 from offeval.estimators.estimator import Fit
 from offeval.estimators.game import Game
 from offeval.estimators.minimax_base import Minimax, largest_weight_ridge
+from offeval.estimators.moments import log_gram
 from offeval.estimators.priors import check_prior_share, prior_share
 from offeval.estimators.returns import bellman_errors
 from offeval.estimators.weight_constraints import weight_constraints
 from offeval.functions import LinearFunction
 from offeval.functions.features import Role
 from offeval.problem import Target
+from offeval.solver.saddle import orthonormal_axes
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +46,13 @@ class MinimaxQ(Minimax):
 
         ridge = game.ridge_by_evidence(noise_of, 1 / target.problem.tally.squared_weights)
         return learned.value_ridge(target.problem, features, ridge)
+
+    def _with_smooth_weights(self, target: Target, game: Game, penalty: float, without: int | None) -> Game:
+        features = self._feature_maps(target)[1]
+        if self.ball is not None or not features.needs_regularising:
+            return game
+        gram = log_gram(target.problem, features, without)
+        return replace(game, discriminator_axes=orthonormal_axes(gram + penalty * np.eye(len(gram))))
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +88,10 @@ class MinimaxW(Minimax):
         mirror = MinimaxQ(self.discriminators or self.functions, self.discriminators and self.functions)
         largest = largest_weight_ridge(target, self._feature_maps(target)[0])
         return min(mirror.solve(target).diagnostics.get("ridge", 0.0), largest)
+
+    def _with_smooth_weights(self, target: Target, game: Game, penalty: float, without: int | None) -> Game:
+        is_default = self.penalty is None and self._feature_maps(target)[0].needs_regularising
+        return replace(game, class_penalty=penalty) if is_default else game
 
     @property
     def _is_restricted(self) -> bool:

@@ -25,6 +25,10 @@ from offeval.functions.tabular import reached_pairs
 from offeval.inference import Scores
 from offeval.problem import Target
 
+WEIGHT_PENALTY = 3000
+"""As a multiple of the ridge, so that it too vanishes where the log leaves no doubt."""
+MOST_PENALTY_ROWS = 10
+
 
 @dataclass(frozen=True, eq=False)
 class Functions:
@@ -179,7 +183,20 @@ class Minimax(Estimator):
         if not any(features.needs_regularising for features in self._feature_maps(target)):
             return game.solve()
         ridge = self._ridge(target, game) if without is None else self.solve(target).diagnostics["ridge"]
-        return game.solve(ridge, companion_limit=largest_weight_ridge(target, self._feature_maps(target)[0]))
+        own = self._feature_maps(target)[0]
+        limit = largest_weight_ridge(target, own)
+        if ridge and not learned.is_learned(own):
+            game = self._with_smooth_weights(
+                target, game, min(WEIGHT_PENALTY * ridge, MOST_PENALTY_ROWS * limit), without
+            )
+        return game.solve(ridge, companion_limit=limit)
+
+    @abstractmethod
+    def _with_smooth_weights(self, target: Target, game: Game, penalty: float, without: int | None) -> Game:
+        """The game with the class's norm added to the weights' own, unless the user has chosen that norm.
+
+        Weights that can single out rows would punish q for the noise of each row, and so pull it toward 0.
+        """
 
     @abstractmethod
     def _ridge(self, target: Target, game: Game) -> float: ...
