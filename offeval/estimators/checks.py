@@ -48,7 +48,7 @@ def check_support(outside: Outside) -> Finding | None:
     culprit = next((action for action, share in outside.by_action.items() if share > MAIN_CAUSE * outside.share), None)
     return Finding(
         "unsupported",
-        f"{100 * outside.share:.{3 if outside.share > 0.1 else 2}g}% of the policy's occupancy lies outside the log"
+        f"{100 * outside.share:.3g}% of the policy's occupancy lies outside the log"
         + ("." if culprit is None else f", mostly through action {culprit}.")
         + " That share of the answer rests on the prior or on extrapolation, not on data.",
         "Log more of what this policy does, or keep it closer to the logging policy.",

@@ -55,10 +55,13 @@ class Model(Estimator):
     def fit(self, target: Target) -> Fit:
         if obstacle := obstacle_to_modelling(target):
             raise SettingError(f"No model can be learned here, since {obstacle}. Use the default estimator.")
-        problem, world, critic = target.problem, World.of(target.problem), CRITIC.fit_once(target)
+        problem, worlds, critic = target.problem, World.committee(target.problem), CRITIC.fit_once(target)
         assert critic.q is not None
         assert critic.w is not None
-        runs, check = roll_out(world, target), check_model(target, world, critic.q, critic.w)
+        rng, check = problem.rng("rollouts"), check_model(target, worlds[0], critic.q, critic.w)
+        runs = [roll_out(world, target, 1 / len(worlds), rng) for world in worlds]
+        values = np.array([run.returns.mean() for run in runs])
+        of_simulation = math.hypot(*(run.standard_error for run in runs)) / len(runs)
         # The model shares the noise of the starts in full, and that of the rows as far as it fails to explain them.
         of_starts = influence_of(problem, start_values(target, critic.q), np.zeros(len(problem.rows)))
         of_rows, unexplained = critic.scores.influence - of_starts, min(1.0, check.residual_ratio)
@@ -66,24 +69,29 @@ class Model(Estimator):
         unchecked = math.sqrt(unexplained) * float(np.linalg.norm(of_rows)) / 2
         # The correction is only as good as the critic, which is poor where the model explains its errors away.
         scores = Scores(
-            float(runs.returns.mean()) + self.correction * unexplained * check.clear_gap,
+            float(values.mean()) + self.correction * unexplained * check.clear_gap,
             of_starts + unexplained * of_rows,
-            unshared=math.hypot(runs.standard_error, unchecked, check.clear_gap),
+            unshared=math.hypot(of_simulation, values.std(), unchecked, check.clear_gap),
         )
-        q = critic.q if problem.horizon else LazyValues.of(target, world.inputs, runs.trace, plausible_values(problem))
+        q = (
+            critic.q
+            if problem.horizon
+            else LazyValues.of(target, worlds[0].inputs, runs[0].trace, plausible_values(problem))
+        )
         return Fit(
             scores,
             q,
             critic.w,
             critic.visits,
-            findings=(NEVER_ENDS_IN_MODEL,) * (runs.unfinished > MOST_UNFINISHED),
+            findings=(NEVER_ENDS_IN_MODEL,) * (max(run.unfinished for run in runs) > MOST_UNFINISHED),
             diagnostics={
-                "model_value": float(runs.returns.mean()),
+                "model_value": float(values.mean()),
+                "model_spread": float(values.std()),
                 "model_gap": check.gap,
                 "model_gap_error": check.gap_error,
                 "model_residual_ratio": check.residual_ratio,
             },
-            occupancy=runs.occupancy_sample(OCCUPANCY_SAMPLE, problem.rng("occupancy")),
+            occupancy=runs[0].occupancy_sample(OCCUPANCY_SAMPLE, problem.rng("occupancy")),
         )
 
 

@@ -20,7 +20,7 @@ PRECISE_ENOUGH = 0.003
 """Error, as a share of the spread of a column's change, below which training stops."""
 MOST_SHOCKS = 60_000
 HONEST = 0.95
-BETA = 1.0
+MOSTLY_NOISE = 0.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +28,8 @@ class Dynamics:
     outcomes: Outcomes
     network: Network
     noise: Noise
+    is_settled: bool
+    """Whether another fit would come out much the same: rows are plenty, and all that is left is noise."""
 
     @staticmethod
     def fit(
@@ -47,8 +49,8 @@ class Dynamics:
             trained = _train(network, inputs, offsets, classes, outcomes.cuts[:-1], batches, held_out)
             network, earlier = trained.network, network if number else trained.early
             residuals = residuals_of(network, held_out)
-            is_precise = not len(classes) and all(residuals.std(axis=0) * outcomes.nonlinearity < PRECISE_ENOUGH)
-            if trained.is_limited_by_data or is_precise:
+            is_precise = residuals.std(axis=0) * outcomes.nonlinearity < PRECISE_ENOUGH
+            if trained.is_limited_by_data or (all(is_precise) and not len(classes)):
                 break
         shares = noise_shares(residuals, residuals_of(earlier, held_out))
         # More rows show rare jumps better, but training rows serve only if they were not memorised.
@@ -56,7 +58,8 @@ class Dynamics:
         pool = np.r_[held_out, training[: MOST_SHOCKS * is_honest]]
         spreads = outcomes.read(network(inputs[pool]), inputs[pool], rows.states[pool]).spreads
         noise = Noise.fit(inputs[pool], residuals_of(network, pool), spreads, shares, rng)
-        return Dynamics(outcomes, network, noise)
+        is_settled = not trained.is_limited_by_data and all(is_precise | (shares > MOSTLY_NOISE))
+        return Dynamics(outcomes, network, noise, is_settled)
 
     def predict(self, inputs: Floats, states: Encoded) -> Prediction:
         return self.outcomes.read(self.network(inputs), inputs, states)
@@ -84,7 +87,7 @@ def _train(
     def loss(outputs: "Tensor", rows: "Tensor") -> "Tensor":
         squares, log_spreads, surprise = errors(outputs, rows)
         # The Gaussian likelihood, with each term weighted by its spread so that hard rows are not given up on.
-        terms = (squares * (-2 * log_spreads).exp() / 2 + log_spreads) * (BETA * log_spreads.detach()).exp()
+        terms = (squares * (-2 * log_spreads).exp() / 2 + log_spreads) * log_spreads.detach().exp()
         return terms.sum() / len(rows) + surprise
 
     def error(outputs: Floats, rows: Ints) -> float:

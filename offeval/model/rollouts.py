@@ -61,13 +61,13 @@ class Rollouts:
         return np.concatenate(states)[drawn], np.concatenate(actions)[drawn]
 
 
-def roll_out(world: World, target: Target) -> Rollouts:
+def roll_out(world: World, target: Target, budget_share: float, rng: np.random.Generator) -> Rollouts:
     """Late steps count for little, so each time the discount falls to a quarter, half the runs stop and share the
     future of the other half.
     """
-    problem, rng = target.problem, target.problem.rng("rollouts")
+    problem = target.problem
     typical_length = min(1 / (1 - problem.rows.weights @ problem.discounts + 1e-9), problem.horizon or np.inf)
-    count = int(np.clip(STEPS_BY_EFFORT[problem.effort] / typical_length, *RUNS))
+    count = int(np.clip(budget_share * STEPS_BY_EFFORT[problem.effort] / typical_length, *RUNS))
     starts = _evenly_drawn(problem.starts.weights, count, rng)
     order = rng.permutation(len(starts))
     states, slots = problem.starts.states[starts[order]], np.argsort(order)  # slots: the live run that pays each run

@@ -22,7 +22,8 @@ NARROW_PLANS = Plan((64,) * 4, (600, 1800), 512), Plan((48,) * 3, (500,), 512)
 WIDE_PLANS = Plan((96,) * 5, (1600,), 1024), Plan((96,) * 2, (800,), 512)
 """For the dynamics and for the reward."""
 FINAL_REWARD_PLAN = Plan((48,) * 2, (300,), 512)
-STEPS_BY_EFFORT = {"quick": 0.35, "default": 1.0, "thorough": 4.0}
+STEPS_BY_EFFORT = {"quick": 0.35, "default": 1.0, "thorough": 2.5}
+MEMBERS_BY_EFFORT = {"quick": 1, "default": 2, "thorough": 5}
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,9 +56,16 @@ class World:
     """What a step pays when it ends the episode."""
 
     @staticmethod
-    def of(problem: Problem) -> "World":
-        """The model of this problem's log, fitted on first use."""
-        return problem.shared("world", lambda: World._fit(problem))
+    def committee(problem: Problem) -> list["World"]:
+        """Independent fits to this problem's log, made on first use. How they differ shows the doubt about them."""
+
+        def fit_all() -> list[World]:
+            rng = problem.rng("world")
+            first = World._fit(problem, rng)
+            others = 0 if first.dynamics.is_settled else MEMBERS_BY_EFFORT[problem.effort] - 1
+            return [first, *(World._fit(problem, rng) for _ in range(others))]
+
+        return problem.shared("worlds", fit_all)
 
     def step(self, states: Encoded, actions: Encoded, rng: np.random.Generator) -> Step:
         inputs = self.inputs(states, actions)
@@ -71,8 +79,8 @@ class World:
         return Step(rewards, chances, self.dynamics.draw(inputs, prediction, rng))
 
     @staticmethod
-    def _fit(problem: Problem) -> "World":
-        rng, data = problem.rng("world"), problem.data
+    def _fit(problem: Problem, rng: np.random.Generator) -> "World":
+        data = problem.data
         places = np.sort(rng.choice(len(problem.rows), min(MOST_ROWS, len(problem.rows)), replace=False))
         rows = problem.rows[places]
         going, ends = ~rows.terminated, rows.terminated
