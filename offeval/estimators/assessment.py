@@ -1,18 +1,16 @@
 """From an estimator's fit to the `Estimate` that users get."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from offeval.errors import SolveError
 from offeval.estimators import checks
-from offeval.estimators.bounds import plausible_values
+from offeval.estimators.bounds import widened
 from offeval.estimators.estimator import Estimator, Fit
 from offeval.estimators.minimax import MinimaxQ
 from offeval.estimators.support import Outside, outside_among, outside_logged_pairs, outside_neighbourhoods
 from offeval.functions import FittedFunction, PairFunction, Tabular
 from offeval.functions.tabular import has_named_states
-from offeval.inference import Estimate, Scores
+from offeval.inference import Estimate
 from offeval.problem import Problem, Target
 
 
@@ -36,7 +34,7 @@ def estimate(target: Target, estimator: Estimator, level: float) -> Estimate:
         findings += [checks.check_ending(problem, fit.visits)]
         sampled_weights = problem.weight_scale * fit.visits.total[problem.sample.span]
     return Estimate(
-        _widened(problem, fit.scores, outside.share),
+        widened(problem, fit.scores, outside.share),
         level,
         estimator.name,
         (*sorted(filter(None, findings), key=lambda finding: not finding.blocks_trust), *checks.notes_on_log(problem)),
@@ -60,15 +58,6 @@ def _outside(target: Target, fit: Fit) -> Outside:
     if fit.occupancy is not None:
         return outside_among(target.problem, *fit.occupancy)
     return outside_neighbourhoods(target, fit.visits)
-
-
-def _widened(problem: Problem, scores: Scores, unsupported: float) -> Scores:
-    """What happens outside the log may be worth anything that the rewards allow."""
-    low, high = plausible_values(problem)
-    below, above = (
-        float(np.clip(room, 0, unsupported * (high - low))) for room in (scores.value - low, high - scores.value)
-    )
-    return replace(scores, doubt=(scores.doubt[0] + below, scores.doubt[1] + above))
 
 
 def _for_users(problem: Problem, function: PairFunction | None) -> FittedFunction | None:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from offeval.inference import Scores
 from offeval.problem import Problem
 
 
@@ -23,6 +24,12 @@ def plausible_values(problem: Problem) -> tuple[float, float]:
         return min(0.0, -_most(problem, -1, longest)), max(0.0, _most(problem, 1, longest))
 
     return problem.shared("plausible values", compute)
+
+
+def widened(problem: Problem, scores: Scores, unknown_share: float) -> Scores:
+    """The share of the return that the log cannot vouch for may be worth anything that the rewards allow."""
+    low, high = plausible_values(problem)
+    return scores.with_doubt(np.clip([scores.value - low, high - scores.value], 0, unknown_share * (high - low)))
 
 
 def _most(problem: Problem, sign: int, longest: int | None) -> float:

@@ -9,7 +9,7 @@ from offeval.arrays import Floats
 from offeval.estimators import learned
 from offeval.estimators.equations import Equations
 from offeval.estimators.estimator import Fit
-from offeval.estimators.game import Game
+from offeval.estimators.game import UNDERSMOOTHING, Game
 from offeval.estimators.minimax_base import Minimax, largest_weight_ridge
 from offeval.estimators.moments import log_gram
 from offeval.estimators.priors import check_prior_share, prior_share
@@ -24,6 +24,10 @@ from offeval.solver.saddle import orthonormal_axes
 @dataclass(frozen=True, eq=False)
 class MinimaxQ(Minimax):
     """min over q, max over w, of  E_ν f(q − prior) + E_log w δ(q).  Its value is E q(s₀, π)."""
+
+    _: KW_ONLY
+    undersmooth: bool = True
+    """Use a small share of the ridge that the evidence favours. The whole of it is better for q at single pairs."""
 
     role: ClassVar[Role] = "q"
     default_measure: ClassVar[str] = "log+starts"
@@ -45,7 +49,7 @@ class MinimaxQ(Minimax):
             return float(np.average(errors**2, weights=sample.rows.weights))
 
         ridge = game.ridge_by_evidence(noise_of, 1 / target.problem.tally.squared_weights)
-        return learned.value_ridge(target.problem, features, ridge)
+        return learned.value_ridge(target.problem, features, ridge if self.undersmooth else ridge / UNDERSMOOTHING)
 
     def _with_smooth_weights(self, target: Target, game: Game, penalty: float, without: int | None) -> Game:
         features = self._feature_maps(target)[1]

@@ -10,10 +10,8 @@ from offeval.arrays import Floats
 from offeval.data import Dataset
 from offeval.errors import SettingError
 from offeval.estimators import selection_losses
-from offeval.estimators.doubly_robust import _function
 from offeval.estimators.estimator import Estimator
-from offeval.estimators.priors import Prior
-from offeval.functions import PairFunction
+from offeval.estimators.sources import Source, function_from
 from offeval.policies import as_policy
 from offeval.problem import Problem, Target
 from offeval.problem.widening import targets_on
@@ -39,7 +37,7 @@ class Selection:
 def select_q(
     data: Dataset,
     policy: Any,
-    candidates: Mapping[str, Estimator | Prior],
+    candidates: Mapping[str, Source],
     *,
     gamma: float,
     method: Method = "pairwise",
@@ -50,8 +48,6 @@ def select_q(
     A candidate that is a function, in any form that a prior takes, must have been fitted on other episodes than
     `data`'s. One that is an estimator is fitted here on two thirds of them, and then all are judged on the rest.
     """
-    if not isinstance(data, Dataset):
-        raise SettingError(f"data must be a Dataset, not a {type(data).__name__}. Use load or Dataset.from_table.")
     if not isinstance(candidates, Mapping) or not candidates:
         raise SettingError('candidates must map at least one name to a q function, as in {"kernel": estimate}.')
     if method not in LOSSES:
@@ -85,11 +81,11 @@ def _split(target: Target) -> tuple[Target, Target]:
     return on(logged.weights * ~is_held_out), on(logged.weights * is_held_out)
 
 
-def _on_rows(name: str, candidate: Estimator | Prior, training: Target, held_out: Target) -> Floats:
+def _on_rows(name: str, candidate: Source, training: Target, held_out: Target) -> Floats:
     """(2, rows): q(s, a), and γ q(s′, π)."""
     rows = held_out.problem.rows
     try:
-        q: PairFunction = _function(candidate, "q", training, None)
+        q = function_from(candidate, "q", training)
         following = held_out.problem.discounts * q.average(rows.next_states, held_out.next_actions)[:, 0]
         return np.array([q.at(rows.states, rows.actions)[:, 0], following])
     except SettingError as error:

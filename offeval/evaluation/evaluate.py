@@ -15,6 +15,7 @@ from offeval.evaluation.comparison import Comparison
 from offeval.evaluation.progress import Progress, showing_progress
 from offeval.evaluation.recorded import RecordedEstimate
 from offeval.inference import Estimate
+from offeval.inference.scores import check_level
 from offeval.policies import Policy, as_policy
 from offeval.problem import Effort, Problem, StreamedProblem, Target
 from offeval.problem.widening import targets_on
@@ -44,7 +45,7 @@ def evaluate(
     """
     if not (estimator is None or isinstance(estimator, Estimator)):
         raise SettingError("estimator must be one estimator, such as MinimaxQ(Kernel()). For several, call compare.")
-    _check_level(level)
+    check_level(level)
     with showing_progress(progress, "Evaluating"):
         problem = problem_on(data, gamma, horizon, seed, effort, client)
         targets = targets_on(problem, {"": as_policy(policy)})
@@ -73,7 +74,7 @@ def compare(
     """
     if not isinstance(policies, Mapping) or not policies:
         raise SettingError('policies must map at least one name to a policy, as in {"new": policy}.')
-    _check_level(level)
+    check_level(level)
     estimators = _named(estimator)
     problem = problem_on(data, gamma, horizon, seed, effort, client)
     answers: dict[str, dict[str, Estimate]] = {label: {} for label in estimators}
@@ -100,7 +101,7 @@ def problem_on(
 ) -> Problem:
     if isinstance(data, Stream):
         return StreamedProblem(data.sample, gamma, horizon, seed, effort, stream=data, run=runner(client))
-    return Problem(_checked(data), gamma, horizon, seed, effort)
+    return Problem(data, gamma, horizon, seed, effort)
 
 
 def _estimates(targets: dict[str, Target], methods: list[Estimator], level: float, client: Any) -> Iterator[Estimate]:
@@ -134,16 +135,3 @@ def _named(estimator: Any) -> dict[str, Estimator]:
     if len(set(names)) < len(names):
         raise SettingError(f"Two estimators share a name, in {names}. Pass a dict that names each.")
     return dict(zip(names, methods, strict=True))
-
-
-def _checked(data: Any) -> Dataset:
-    if isinstance(data, Stream):
-        raise SettingError("Only evaluate and compare take a stream. Load the log, or a part of it.")
-    if not isinstance(data, Dataset):
-        raise SettingError(f"data must be a Dataset, not a {type(data).__name__}. Use load or Dataset.from_table.")
-    return data
-
-
-def _check_level(level: float) -> None:
-    if not 0 < level < 1:
-        raise SettingError(f"level must be between 0 and 1, such as 0.95, not {level}.")

@@ -87,6 +87,13 @@ class KernelFeatures(FeatureMap):
         features[:, -1] = 1
         return features
 
+    def on_grid(self, states: States, actions: Encoded, raw_coefficients: Floats) -> Floats:
+        """(states, actions): one function of these features at every pair of the two."""
+        state_factor = states.keep(self, lambda: self._state_factor(states.matrix))
+        by_action = (self._action_factor(actions) * raw_coefficients).astype(state_factor.dtype)
+        by_action[:, -1] = 0
+        return state_factor @ by_action.T + raw_coefficients[-1]
+
     def _state_factor(self, states: Encoded) -> Floats:
         return _matern(self.state_embedding(states) * self.state_scale, _with_spare_row(self.state_centres))
 

@@ -6,8 +6,8 @@ from offeval.data import Dataset
 from offeval.errors import SettingError
 from offeval.estimators import Default, Estimator
 from offeval.estimators.assessment import estimate
-from offeval.evaluation.evaluate import _check_level, _checked
 from offeval.inference import Estimate
+from offeval.inference.scores import check_level
 from offeval.policies import as_policy
 from offeval.problem import Effort, Problem
 from offeval.problem.widening import targets_on
@@ -32,9 +32,9 @@ class CheckpointEvaluator:
         effort: Effort = "default",
         **policy_options: Any,
     ) -> None:
-        _check_level(level)
+        check_level(level)
         self.estimates: list[Estimate] = []
-        self._problem = Problem(_checked(data), gamma, horizon, seed, effort)
+        self._problem = Problem(data, gamma, horizon, seed, effort)
         self._estimator, self._level, self._policy_options = estimator or Default(), level, policy_options
 
     def __call__(self, algo: Any, dataset: Any = None) -> float:

@@ -13,13 +13,13 @@ from offeval.estimators import Estimator, Fit, MinimaxW
 from offeval.estimators.measures import MeasureLike
 from offeval.estimators.minimax_base import Minimax
 from offeval.estimators.returns import bellman_errors
-from offeval.evaluation.evaluate import _check_level, _checked
 from offeval.functions import FittedFunction, Kernel, PairFunction
 from offeval.improvement.oracle import Oracle, difference, on_arrays
 from offeval.improvement.smoothed import SmoothedQ
 from offeval.improvement.support import Support
 from offeval.improvement.table import CautiousTable, fits_in_a_table
 from offeval.inference import Difference, Scores
+from offeval.inference.scores import check_level
 from offeval.policies import Policy, as_policy
 from offeval.problem import Effort, Problem, Target
 from offeval.problem.widening import targets_on
@@ -58,8 +58,8 @@ def first_target(
 ) -> Target:
     """Checks the arguments that all consumers share, and puts the policy on the log."""
     check_estimator(estimator, "estimator")
-    _check_level(level)
-    return targets_on(Problem(_checked(data), gamma, None, seed, effort), {"": as_policy(policy)})[""]
+    check_level(level)
+    return targets_on(Problem(data, gamma, None, seed, effort), {"": as_policy(policy)})[""]
 
 
 def check_estimator(estimator: object, name: str) -> None:

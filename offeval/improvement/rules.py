@@ -76,11 +76,7 @@ def _on_menu(q: PairFunction, states: States, menu: Encoded) -> Floats:
     if isinstance(q, ConstantFunction):
         return np.full((len(states), len(menu)), q.levels[0])
     if isinstance(q, LinearFunction) and isinstance(features := q.features, KernelFeatures):
-        # The kernel is a product, so one state factor serves every action, and every rule on these features.
-        raw = features.raw_coefficients(q.coefficients)[:, 0]
-        state_factor = states.keep(features, lambda: features._state_factor(states.matrix))
-        by_action = (features._action_factor(menu) * raw).astype(state_factor.dtype)
-        by_action[:, -1] = 0
-        return state_factor @ by_action.T + raw[-1] + (_on_menu(q.prior, states, menu) if q.prior else 0)
+        values = features.on_grid(states, menu, features.raw_coefficients(q.coefficients)[:, 0])
+        return values + (_on_menu(q.prior, states, menu) if q.prior else 0)
     certain = np.ones((len(states), 1))
     return np.column_stack([q.expected(states, WeightedActions(action[None, None], certain))[:, 0] for action in menu])

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 from offeval.estimators import Fit, MinimaxQ
-from offeval.estimators.game import UNDERSMOOTHING, Game
 from offeval.problem import Target
 
 
@@ -15,10 +14,4 @@ class SmoothedQ(MinimaxQ):
     """
 
     def fit(self, target: Target) -> Fit:
-        return replace(super().fit(target), q=_WholeRidge(self.functions, measure=self.measure).solve(target).q)
-
-
-@dataclass(frozen=True, eq=False)
-class _WholeRidge(MinimaxQ):
-    def _ridge(self, target: Target, game: Game) -> float:
-        return super()._ridge(target, game) / UNDERSMOOTHING
+        return replace(super().fit(target), q=replace(self, undersmooth=False).solve(target).q)

@@ -1,12 +1,14 @@
 """A value with each episode's share of its error: enough for its interval, and for paired differences."""
 
 import math
-from dataclasses import dataclass, field
+import numbers
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from scipy import special
 
 from offeval.arrays import Floats
+from offeval.errors import SettingError
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +31,11 @@ class Scores:
         reach = self.standard_error * float(special.stdtrit(self._degrees_of_freedom(), (1 + level) / 2))
         return self.value - reach - self.doubt[0], self.value + reach + self.doubt[1]
 
+    def with_doubt(self, below_and_above: Floats) -> "Scores":
+        """These scores, with that much more doubt on each side."""
+        below, above = below_and_above.tolist()
+        return replace(self, doubt=(self.doubt[0] + below, self.doubt[1] + above))
+
     def __sub__(self, other: "Scores") -> "Scores":
         size = max(len(self.fitting), len(other.fitting))
         own, others = (np.pad(part, (0, size - len(part))) for part in (self.fitting, other.fitting))
@@ -47,6 +54,11 @@ class Scores:
         units, spread = len(shares), shares @ shares - shares.sum() ** 2 / len(shares)
         most = (units - 1) / max(shares.sum() ** 2, 1e-300)
         return float(max(1, min(most, 2 / max(spread, 1e-300))))
+
+
+def check_level(level: float) -> None:
+    if not (isinstance(level, numbers.Real) and 0 < level < 1):
+        raise SettingError(f"level must be between 0 and 1, such as 0.95, not {level!r}.")
 
 
 def centred(contributions: Floats) -> Floats:

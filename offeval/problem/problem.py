@@ -40,6 +40,11 @@ class Problem:
     """If so, `rows` and `blocks` are only a sample of the log, and `over_shards` is the way to all of it."""
 
     def __post_init__(self) -> None:
+        if not isinstance(self.data, Dataset):
+            raise SettingError(
+                f"data must be a Dataset, not a {type(self.data).__name__}. Use load or Dataset.from_table; "
+                "only evaluate and compare also take a stream."
+            )
         if not isinstance(self.gamma, numbers.Real) or not 0 <= self.gamma <= 1:
             raise SettingError(f"gamma must be a number from 0 to 1, not {self.gamma!r}.")
         if self.horizon is not None and not (_is_whole(self.horizon) and 1 <= self.horizon <= LONGEST_HORIZON):

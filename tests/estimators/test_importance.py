@@ -13,7 +13,7 @@ import offeval as oe
 from offeval.data import Episode, Episodes
 from offeval.data.rows import EpisodeIndex
 from offeval.errors import PolicyError, SettingError, SolveError
-from offeval.estimators.importance_weights import Weights
+from offeval.estimators.importance.weights import Weights
 from offeval_envs import RandomMDP
 
 IS = oe.ImportanceSampling

@@ -4,7 +4,7 @@ from scipy import special, stats
 
 import offeval as oe
 from offeval.errors import SettingError
-from offeval.estimators.behaviour_model import estimated_log_probs
+from offeval.estimators.importance.behaviour_model import estimated_log_probs
 from offeval.problem import Problem
 
 ROWS = 3000

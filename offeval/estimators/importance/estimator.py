@@ -1,4 +1,4 @@
-"""Importance sampling: logged returns, reweighted by how much more likely the target makes them."""
+"""`ImportanceSampling`: its settings, and the terms that its weights multiply."""
 
 from dataclasses import asdict, dataclass, replace
 from typing import Literal
@@ -7,16 +7,16 @@ import numpy as np
 
 from offeval.arrays import Bools, Encoded, Floats, Ints, slices
 from offeval.errors import SettingError, SolveError
-from offeval.estimators import importance_checks as checks
-from offeval.estimators.behaviour import BehaviorSource, behavior_log_probs, target_log_probs
-from offeval.estimators.bounds import plausible_values
+from offeval.estimators.bounds import widened
 from offeval.estimators.default import default_class
-from offeval.estimators.doubly_robust import _function
 from offeval.estimators.estimator import Estimator, Fit
-from offeval.estimators.importance_episodes import WholeEpisodes
-from offeval.estimators.importance_weights import Weights
+from offeval.estimators.importance import checks
+from offeval.estimators.importance.behaviour import BehaviorSource, behavior_log_probs, target_log_probs
+from offeval.estimators.importance.episodes import WholeEpisodes
+from offeval.estimators.importance.weights import Weights
 from offeval.estimators.minimax import MinimaxQ
-from offeval.estimators.priors import Prior, average_level
+from offeval.estimators.priors import average_level
+from offeval.estimators.sources import Source, function_from
 from offeval.functions.bellman import by_step
 from offeval.inference import Scores
 from offeval.policies import WeightedActions
@@ -37,9 +37,9 @@ class ImportanceSampling(Estimator):
     """Divide each step's weights by their mean: a little bias for much less variance."""
     behavior: BehaviorSource = "logged"
     """"logged", "estimated", or the policy that made the log."""
-    q: Estimator | Prior | None = None
+    q: Source | None = None
     """An estimator or a fixed function. With it the estimate is step-wise doubly robust, and q values the tail."""
-    tail: Literal["fitted"] | Estimator | Prior | None = "fitted"
+    tail: Literal["fitted"] | Source | None = "fitted"
     """The q that values what follows the cut of an episode: by default a minimax solve. None counts it as 0."""
 
     def __post_init__(self) -> None:
@@ -79,7 +79,7 @@ class ImportanceSampling(Estimator):
         at_starts, at_rows = self._terms(target, episodes, tail, source)
         health = checks.Health.of(weights, problem.gamma)
         scores = episodes.scores(problem, at_starts + weights.returns(counts * at_rows))
-        scores = _more_doubtful(scores, weights.missing_range(counts * at_rows, health.mean_weight))
+        scores = scores.with_doubt(weights.missing_range(counts * at_rows, health.mean_weight))
         unknown = health.thin_share + episodes.unmatched + tail_share * (source is None)
         findings = [
             health.check(),
@@ -93,13 +93,13 @@ class ImportanceSampling(Estimator):
                 found for found in borrowed.findings if found.blocks_trust and tail_share >= checks.NOTABLE_TAIL
             ]
         return Fit(
-            _widened(target, scores, unknown),
-            q=None if self.q is None else _function(self.q, "q", target, None),
+            widened(problem, scores, unknown),
+            q=None if self.q is None else function_from(self.q, "q", target),
             findings=(*filter(None, findings), *behavior_notes, *own_notes),
             diagnostics=asdict(health) | {"tail_share": tail_share},
         )
 
-    def _tail_source(self, problem: Problem) -> Estimator | Prior | None:
+    def _tail_source(self, problem: Problem) -> Source | None:
         if not isinstance(self.tail, str):
             return self.tail
         return problem.shared("tail", lambda: MinimaxQ(default_class(problem), prior=average_level(problem)))
@@ -114,7 +114,7 @@ class ImportanceSampling(Estimator):
         return weights
 
     def _terms(
-        self, target: Target, episodes: WholeEpisodes, tail: "Tail", source: Estimator | Prior | None
+        self, target: Target, episodes: WholeEpisodes, tail: "Tail", source: Source | None
     ) -> tuple[Floats, Floats]:
         """What each start and each row adds before it is weighted: a reward, or with q a Bellman error."""
         rows, firsts, steps = episodes.rows, episodes.first_rows, episodes.index.steps
@@ -149,7 +149,7 @@ class Values:
     """A q function on an episode's rows, each at its own step; where it can be, one fitted without that episode."""
 
     target: Target
-    source: Estimator | Prior
+    source: Source
     is_cross_fitted: bool
 
     def of_states(
@@ -166,7 +166,7 @@ class Values:
         problem, values = self.target.problem, np.empty(len(states))
         has_folds = self.is_cross_fitted and problem.folds > 1
         for fold in range(problem.folds) if has_folds else [None]:
-            q = _function(self.source, "q", self.target, fold)
+            q = function_from(self.source, "q", self.target, fold)
             members = np.flatnonzero(problem.episode_folds[episodes] == fold) if has_folds else np.arange(len(states))
             for part in slices(len(members), problem.steps):
                 rows = members[part]
@@ -179,19 +179,8 @@ def _with_share_of_error(scores: Scores, borrowed: Scores, share: float) -> Scor
     """The tail's estimator is taken to err where episodes are cut as it does where they start."""
     influence = scores.influence + share * borrowed.influence
     shared = replace(scores, influence=influence, fitting=share * borrowed.fitting, unshared=share * borrowed.unshared)
-    return _more_doubtful(shared, share * np.array(borrowed.doubt))
+    return shared.with_doubt(share * np.array(borrowed.doubt))
 
 
-def _widened(target: Target, scores: Scores, unknown: float) -> Scores:
-    """Of what the weights cannot vouch for, the truth may hold anything that the rewards allow."""
-    low, high = plausible_values(target.problem)
-    return _more_doubtful(scores, np.clip([scores.value - low, high - scores.value], 0, unknown * (high - low)))
-
-
-def _more_doubtful(scores: Scores, below_and_above: Floats) -> Scores:
-    below, above = below_and_above.tolist()
-    return replace(scores, doubt=(scores.doubt[0] + below, scores.doubt[1] + above))
-
-
-def _name(source: Estimator | Prior | None) -> str:
+def _name(source: Source | None) -> str:
     return source.name if isinstance(source, Estimator) else "a given q"

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from offeval.estimators.importance_weights import Weights
+from offeval.estimators.importance.weights import Weights
 from offeval.inference import Finding
 
 FEWEST_EFFECTIVE_EPISODES = 30

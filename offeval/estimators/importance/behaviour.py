@@ -7,7 +7,7 @@ import numpy as np
 from offeval.arrays import Floats, slices
 from offeval.data.rows import Transitions
 from offeval.errors import PolicyError
-from offeval.estimators.behaviour_model import estimated_log_probs
+from offeval.estimators.importance.behaviour_model import estimated_log_probs
 from offeval.inference import Finding
 from offeval.policies import Policy, as_policy
 from offeval.problem import Problem, Target
