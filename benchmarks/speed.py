@@ -200,6 +200,7 @@ def main() -> None:
     parts = [*dict.fromkeys(case.part for case in CASES), *SCRIPTS]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--part", action="append", choices=parts, help="may repeat; by default all")
+    parser.add_argument("--case", default="", help="only the cases with this text in their name")
     parser.add_argument("--size", action="append", choices=SIZES, help="may repeat; each has ten times the rows")
     options = parser.parse_args()
     print("| part | case | rows | seconds | peak GiB | peer | its seconds | ours over its |\n" + "|---" * 8 + "|")
@@ -207,7 +208,7 @@ def main() -> None:
         if part in SCRIPTS:
             sys.stdout.flush()
             subprocess.run([sys.executable, Path(__file__).with_name(SCRIPTS[part])], check=False)
-        for case in (case for case in CASES if case.part == part):
+        for case in (case for case in CASES if case.part == part and options.case in case.name):
             for size in options.size or SIZES:
                 run(case, case.small_rows * SIZES[size])
 

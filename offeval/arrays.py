@@ -27,12 +27,12 @@ def slices(rows: int, width: int) -> Iterator[slice]:
 
 
 def add_up(parts: Iterable[Any]) -> Any:
-    """The sum of one or more parts, taken in pairs: a running total of sparse matrices would be copied each time."""
+    """The sum of one or more parts. Only those of like `size` meet, so that a growing sparse total is seldom copied."""
     stack: list[Any] = []
-    for count, part in enumerate(parts, start=1):
+    for part in parts:
         stack.append(part)
-        while count % 2 == 0:
-            stack[-2:], count = [stack[-2] + stack[-1]], count // 2
+        while len(stack) > 1 and getattr(stack[-2], "size", 0) <= 1.5 * getattr(stack[-1], "size", 0):
+            stack[-2:] = [stack[-2] + stack[-1]]
     return sum(stack[-2::-1], start=stack[-1])
 
 

@@ -95,6 +95,8 @@ def _packed(value: Any) -> bytes:
 def _call(parcel: _Parcel, item: bytes) -> Any:
     try:
         return parcel.function(pickle.loads(item))
+    except ModuleNotFoundError as error:
+        raise SettingError(f"A worker cannot import {error.name}. Install it there, or put it on its path.") from None
     except OffevalError as error:
         # Errors with further fields do not survive the way back.
         kind = next(kind for kind in type(error).__mro__ if kind.__module__ == errors.__name__)

@@ -18,7 +18,7 @@ class Limit:
             raise DataError(f"{name}: it has {amount:,} {self.unit}; the limit is {self.most:,}. {self.mend}")
 
 
-CELLS = Limit(4_000_000_000, "values", "Load a sample of its episodes, or fewer columns.")
+CELLS = Limit(4_000_000_000, "values", "Stream it, or load a sample of its episodes or fewer columns.")
 COLUMNS = Limit(20_000, "columns", "Store wide observations as one column of lists, in Parquet.")
 FILES = Limit(100_000, "files", "Join the parts, or load a subfolder.")
 LABEL_LENGTH = Limit(1_000, "characters in one label", "Leave free text out of the log's features.")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from offeval.arrays import Floats
+from offeval.errors import SettingError
 from offeval.estimators.moments import (
     FoldSums,
     current_moments,
@@ -18,6 +19,8 @@ from offeval.functions import FeatureMap, PairFunction
 from offeval.functions.bellman import bellman_errors, by_step
 from offeval.functions.features import Matrix
 from offeval.problem import Block, Target
+
+MOST_COEFFICIENTS = 2**26
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +59,12 @@ class BellmanMoments:
 
     @staticmethod
     def of(target: Target, q_features: FeatureMap, w_features: FeatureMap) -> "BellmanMoments":
+        size, steps = max(q_features.size, w_features.size), target.problem.steps
+        if size * steps > MOST_COEFFICIENTS:
+            raise SettingError(
+                f"{size:,} features for each of {steps:,} steps pass the limit of {MOST_COEFFICIENTS:,} coefficients. "
+                "Shorten the horizon, or leave it out and let gamma discount the future."
+            )
         current = current_moments(target.problem, w_features, q_features)
         key = ("following", w_features, q_features)
         following = target.shared(key, lambda: following_moments(target, w_features, q_features))

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from offeval.problem import Block, Problem, Target
 from offeval.solver.axes import orthonormal_axes
 
 MOST_DENSE_CELLS = 8193**2
+MOST_SPARSE_ENTRIES = 2**27
 SINGLE_PRECISION_FLOOR = 1e-6
 """Added to the diagonal of a rich class's Gram matrix, in proportion: below it, directions are rounding."""
 
@@ -27,6 +29,21 @@ class FoldSums:
 
     sums: list[Matrix]
     shares: Floats
+
+    def __post_init__(self) -> None:
+        if sparse.issparse(self.sums[0]) and self.size > MOST_SPARSE_ENTRIES:
+            raise SettingError(
+                f"The table's equations have over {MOST_SPARSE_ENTRIES:,} terms: one for each logged transition and "
+                "each action that may follow it. Give the policy as Policy.from_sampler or Policy.from_function, "
+                "or use MinimaxQ(Kernel())."
+            )
+
+    def __add__(self, other: "FoldSums") -> "FoldSums":
+        return FoldSums(list(map(add, self.sums, other.sums)), self.shares + other.shares)
+
+    @property
+    def size(self) -> int:
+        return sum(part.size for part in self.sums)
 
     def mean(self, without: int | None = None) -> Matrix:
         if without is None:
@@ -47,20 +64,18 @@ def sum_over_rows(scope: Problem | Target, width: int, term: Callable[..., Matri
 
     The term may run on a shard in another process, so it must take all that it needs as arguments.
     """
-    problem = scope if isinstance(scope, Problem) else scope.problem
-    sums = add_up(scope.over_shards(_sums_by_fold, width, term, *arguments))
-    return FoldSums(list(sums), problem.tally.fold_shares)
+    return add_up(scope.over_shards(_sums_by_fold, width, term, *arguments))
 
 
-def _sums_by_fold(shard: Problem | Target, width: int, term: Callable[..., Matrix], *arguments: Any) -> np.ndarray:
-    """A matrix for each fold. Blocks may work in single precision; their sums are added up in double."""
+def _sums_by_fold(shard: Problem | Target, width: int, term: Callable[..., Matrix], *arguments: Any) -> FoldSums:
+    """Blocks may work in single precision; their sums are added up in double."""
     problem = shard if isinstance(shard, Problem) else shard.problem
-    sums = np.zeros(problem.folds, object)
-    for fold, blocks in groupby(problem.blocks(width), key=lambda block: block.fold):
-        sums[fold] = total = add_up(term(shard, block, *arguments).astype(np.float64, copy=False) for block in blocks)
-    for fold in np.flatnonzero([np.isscalar(part) for part in sums]):
-        sums[fold] = 0 * total
-    return sums
+    totals = {
+        fold: add_up(term(shard, block, *arguments).astype(np.float64, copy=False) for block in blocks)
+        for fold, blocks in groupby(problem.blocks(width), key=lambda block: block.fold)
+    }
+    sums = [totals[fold] if fold in totals else 0 * totals[min(totals)] for fold in range(problem.folds)]
+    return FoldSums(sums, problem.tally.fold_shares)
 
 
 def sums_by(groups: Ints, values: Floats, least_groups: int = 0) -> Floats:

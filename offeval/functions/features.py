@@ -44,8 +44,8 @@ class FeatureMap(ABC):
 
     def logged(self, block: Block) -> Matrix:
         """The features of a block's logged pairs in the basis, kept for later policies."""
-        choices = WeightedActions.certain(block.rows.actions)
-        return block.states.keep((self, "logged"), lambda: self.in_basis(self.expected(block.states, choices)))
+        rows = block.rows  # what they are made from is not kept: nothing reads it again
+        return block.states.keep((self, "logged"), lambda: self.in_basis(self.at(rows.states, rows.actions)))
 
     def in_basis(self, raw: Matrix) -> Matrix:
         """Rows of raw features, or sums of such rows, in the basis."""

@@ -15,6 +15,7 @@ from offeval.spaces import RowIndex
 
 CENTRES_BY_EFFORT = {"quick": 300, "default": 700, "thorough": 1600}
 MOST_CENTRES = 8192
+MOST_COLUMNS = 2**15
 CANDIDATES_PER_CENTRE = 8
 STATE_BANDWIDTH = 2.5
 ACTION_BANDWIDTH = 3.0
@@ -43,6 +44,11 @@ class Kernel(FunctionClass):
 
     def fit(self, target: Target) -> FeatureMap:
         problem, data = target.problem, target.problem.data
+        if data.observation_schema.width > MOST_COLUMNS:
+            raise SettingError(
+                f"Observations have {data.observation_schema.width:,} values; a kernel takes {MOST_COLUMNS:,} at most. "
+                "Scale them down, or use MinimaxQ(Neural())."
+            )
         count = self.centres or CENTRES_BY_EFFORT[problem.effort]
         sample = problem.rows[_candidate_rows(problem, max(4096, CANDIDATES_PER_CENTRE * count))]
         states = Embedding.fit(data.observation_schema, sample.states, DECORRELATION)

@@ -125,8 +125,9 @@ class Problem:
     @cached_property
     def row_places(self) -> Ints:
         """Where each of `rows` stands in `data.transitions`."""
-        usable = np.flatnonzero(self.data.transitions.weights)
-        return usable[np.argsort(self.episode_folds[self.data.transitions.episodes[usable]], kind="stable")]
+        rows = self.data.transitions
+        folds = np.where(rows.weights > 0, self.episode_folds[rows.episodes], -1)
+        return np.concatenate([np.flatnonzero(folds == fold) for fold in range(self.folds)])
 
     @cached_property
     def rows(self) -> Transitions:

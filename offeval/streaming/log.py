@@ -31,6 +31,7 @@ from offeval.tasks import Runner, runner
 SAMPLE_ROWS = 300_000
 SAMPLE_CELLS = 2**24
 FEWEST_EPISODES = 20
+FEWEST_DRAWN = 5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -161,7 +162,7 @@ def _draw(episodes: EpisodeIndex, rows: int) -> Bools:
     """Episodes at random, until they hold this many rows. It is a property of the log, and takes no seed."""
     order = np.random.default_rng(0).permutation(len(episodes))
     is_drawn = np.zeros(len(episodes), bool)
-    is_drawn[order[: np.searchsorted(episodes.lengths[order].cumsum(), rows) + 1]] = True
+    is_drawn[order[: max(FEWEST_DRAWN, int(np.searchsorted(episodes.lengths[order].cumsum(), rows)) + 1)]] = True
     return is_drawn
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from offeval.arrays import Ints
 from offeval.data.episodes import Episodes
 from offeval.data.formats.reading import Declared
+from offeval.data.formats.rllib import is_parquet_log
 from offeval.data.origin import Origin
 from offeval.data.tables import TableOptions, read_table
 from offeval.data.tables.cells import NUMBERS
@@ -94,8 +95,10 @@ class ParquetRows(Source, Excerpt):
 
 def parquet_sources(path: Path, options: TableOptions, shard_rows: int | None) -> list[Source]:
     files = table_files(path)
-    if kind_of(files[0]) != "Parquet":
-        raise DataError(f"{path}: only Parquet and Minari datasets can be streamed. Save it as Parquet, or load it.")
+    if kind_of(files[0]) != "Parquet" or is_parquet_log(files[0]):
+        raise DataError(
+            f"{path}: only Parquet tables and Minari datasets stream. Load it, or save it as a table in Parquet."
+        )
     with connect() as (database, _), naming_faults(str(path)):
         relation, counts = read_parquet(database, files, path)
         columns, total = relation.columns, sum(counts)

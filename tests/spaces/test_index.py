@@ -22,3 +22,12 @@ def test_rows_are_found_as_a_set_would_find_them(data, width, dtype):
 def test_no_two_cells_of_a_grid_share_a_number(shape):
     grid = np.indices(shape).reshape(len(shape), -1).T
     assert len(RowIndex.of(grid - 1)) == len(grid)
+
+
+@given(st.lists(st.integers(-3, 2000), min_size=1), st.lists(st.integers(-3, 3000), min_size=1))
+def test_codes_are_found_alike_by_lookup_and_by_search(known, asked):
+    ordered = sorted(set(known))
+    expected = [ordered.index(code) if code in ordered else -1 for code in asked + known]
+    for kind in (int, float):
+        index = RowIndex.of(np.array(known, kind)[:, None])
+        assert index.find(np.array(asked + known, kind)[:, None]).tolist() == expected

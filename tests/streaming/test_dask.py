@@ -4,6 +4,7 @@ import json
 import os
 import socket
 import threading
+from importlib import import_module
 
 import numpy as np
 import pytest
@@ -71,11 +72,15 @@ def test_two_workers_give_the_answer_of_one_process(client, folder, tmp_path, ta
     assert fatal is None or fatal.exists()
 
 
-def test_faults_keep_their_kind_and_their_words(client, folder):
+def test_faults_keep_their_kind_and_their_words(client, folder, tmp_path, monkeypatch):
     log, home = oe.load(folder), os.getpid()
     only_at_home = oe.Policy.from_probs(lambda seen: np.full((len(seen), 3), 1 / 3 if os.getpid() == home else 1))
     with pytest.raises(PolicyError, match="sum to 1"):
         oe.evaluate(log, only_at_home, gamma=0.9, client=client)
+    (tmp_path / "only_here.py").write_text("def act(seen):\n    return 0 * seen\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(SettingError, match="cannot import only_here"):
+        oe.evaluate(log, oe.Policy.from_function(import_module("only_here").act), gamma=0.9, client=client)
     lock = threading.Lock()
     with pytest.raises(SettingError, match="cannot be sent"):
         oe.evaluate(log, oe.Policy.from_function(lambda seen: 0 * seen * lock.locked()), gamma=0.9, client=client)
