@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from offeval.arrays import Floats
 from offeval.errors import SolveError
 from offeval.estimators import checks
 from offeval.estimators.bounds import widened
@@ -26,7 +27,7 @@ def estimate(target: Target, estimator: Estimator, level: float) -> Estimate:
         checks.check_range(problem, fit.scores.value),
         checks.check_episodes(problem, fit.scores),
     ]
-    sampled_weights = np.zeros(0)
+    sampled_weights: Floats = np.zeros(0)
     if fit.visits is not None:
         diagnostics["effective_rows"] = rows = fit.visits.effective_rows
         diagnostics["imbalance"] = gap = checks.imbalance(target, fit.visits)
@@ -61,5 +62,6 @@ def _outside(target: Target, fit: Fit) -> Outside:
 
 
 def _for_users(problem: Problem, function: PairFunction | None) -> FittedFunction | None:
-    data = problem.data
-    return function and FittedFunction(function, data.observation_schema, data.action_schema, problem.horizon)
+    if function is None:
+        return None
+    return FittedFunction(function, problem.data.observation_schema, problem.data.action_schema, problem.horizon)

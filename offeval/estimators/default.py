@@ -8,13 +8,15 @@ from offeval.estimators.estimator import Estimator, Fit
 from offeval.estimators.minimax import MinimaxQ
 from offeval.estimators.model_based import CRITIC, Model
 from offeval.estimators.pooled import PooledTable
-from offeval.functions import FunctionClass, Kernel, Tabular
+from offeval.functions import FunctionClass, Kernel, Neural, Tabular
+from offeval.functions.neural.inputs import image_shape
 from offeval.functions.tabular import suits_a_table
 from offeval.inference import Finding, Scores
 from offeval.model import obstacle_to_modelling
 from offeval.problem import Problem, Target
 
 KERNEL = MinimaxQ(Kernel())
+NETWORK = MinimaxQ(Neural())
 REFIT_SHARE = 0.3
 
 
@@ -41,6 +43,8 @@ class Default(Estimator):
         if suits_a_table(target.problem) and (self.selection or obstacle):
             table = PooledTable() if self.prior else MinimaxQ(Tabular())
             return _explained(table.fit(target), "The log's states repeat, so each logged pair got its own value.")
+        if image_shape(target.problem.data.observation_schema):
+            return _explained(NETWORK.fit_once(target), "Observations are images, so a network learned q's features.")
         if obstacle or not self.prior:
             reason = obstacle or "it was switched off"
             return _explained(KERNEL.fit_once(target), f"The kernel solve answered with no model, since {reason}.")

@@ -9,7 +9,7 @@ from offeval.arrays import Encoded, Floats, Ints
 from offeval.data.rows import Transitions
 from offeval.functions.embedding import Embedding
 from offeval.model.fitting import Plan, Trained, split_rows, train
-from offeval.model.network import Network
+from offeval.model.network import DenseNetwork
 from offeval.model.noise import Noise, noise_shares
 from offeval.model.outcomes import LOG_SPREADS, Outcomes, Prediction
 
@@ -26,7 +26,7 @@ MOSTLY_NOISE = 0.8
 @dataclass(frozen=True, eq=False)
 class Dynamics:
     outcomes: Outcomes
-    network: Network
+    network: DenseNetwork
     noise: Noise
     is_settled: bool
     """Whether another fit would come out much the same: rows are plenty, and all that is left is noise."""
@@ -39,9 +39,9 @@ class Dynamics:
         outcomes = Outcomes.fit(inputs, rows, embedding)
         offsets, classes, columns = outcomes.offsets(inputs, rows), outcomes.classes(rows), len(outcomes.scales)
         training, held_out = split_rows(np.arange(len(rows)), rng)
-        network = Network.random([inputs.shape[1], *plan.widths, outcomes.cuts[-1]], rng)
+        network = DenseNetwork.random([inputs.shape[1], *plan.widths, outcomes.cuts[-1]], rng)
 
-        def residuals_of(candidate: Network, places: Ints) -> Floats:
+        def residuals_of(candidate: DenseNetwork, places: Ints) -> Floats:
             return offsets[places] - candidate(inputs[places])[:, :columns]
 
         for number, steps in enumerate(plan.rounds):
@@ -73,7 +73,7 @@ def _size(residuals: Floats) -> float:
 
 
 def _train(
-    start: Network, inputs: Floats, offsets: Floats, classes: Ints, cuts: list[int], batches: Ints, held_out: Ints
+    start: DenseNetwork, inputs: Floats, offsets: Floats, classes: Ints, cuts: list[int], batches: Ints, held_out: Ints
 ) -> Trained:
     import torch
 

@@ -9,7 +9,7 @@ from scipy import special
 from offeval.arrays import Bools, Floats, Ints
 from offeval.data.rows import Transitions
 from offeval.model.fitting import Plan, split_rows, train
-from offeval.model.network import Network
+from offeval.model.network import DenseNetwork
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -31,7 +31,7 @@ class Endings:
 
     low: Floats
     high: Floats
-    classifiers: tuple[Network, ...]
+    classifiers: tuple[DenseNetwork, ...]
     base_logit: float
 
     @staticmethod
@@ -60,7 +60,7 @@ def _wall(predicted: Floats, alive: Floats, ends: Bools) -> Floats:
     return np.where((ended >= FEWEST_CROSSINGS) & (ended > lived) & (ended > 10 * by_chance), edges, np.inf)
 
 
-def _classify(inputs: Floats, rows: Transitions, base_logit: float, rng: np.random.Generator) -> Network:
+def _classify(inputs: Floats, rows: Transitions, base_logit: float, rng: np.random.Generator) -> DenseNetwork:
     """Endings are rare, so they and the steps just before them are drawn more often, and weighted back."""
     import torch
 
@@ -85,5 +85,5 @@ def _classify(inputs: Floats, rows: Transitions, base_logit: float, rng: np.rand
         surprises = np.logaddexp(0, np.where(ends[batch], -1, 1) * (outputs[:, 0] + base_logit))
         return float((rows.weights * restored[1])[batch] @ surprises)
 
-    start = Network.random([inputs.shape[1], *PLAN.widths, 1], rng)
+    start = DenseNetwork.random([inputs.shape[1], *PLAN.widths, 1], rng)
     return train(start, inputs, PLAN.batches(PLAN.rounds[0], training, chances, rng), held_out, loss, error).network

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from offeval.arrays import Floats, Ints
-from offeval.model.network import Network
+from offeval.model.network import DenseNetwork
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -38,8 +38,8 @@ class Plan:
 
 @dataclass(frozen=True, eq=False)
 class Trained:
-    network: Network
-    early: Network
+    network: DenseNetwork
+    early: DenseNetwork
     """The same network a quarter of the way through."""
     is_limited_by_data: bool
 
@@ -51,7 +51,7 @@ def split_rows(rows: Ints, rng: np.random.Generator) -> tuple[Ints, Ints]:
 
 
 def train(
-    start: Network,
+    start: DenseNetwork,
     inputs: Floats,
     batches: Ints,
     held_out: Ints,
@@ -72,7 +72,7 @@ def train(
             continue
         held_out_errors[step], seen_errors[step] = (error(network(inputs[rows]), rows) for rows in (held_out, seen))
         if checks[step] <= EARLY:
-            early = Network(tuple(layer.copy() for layer in network.layers))
+            early = DenseNetwork(tuple(layer.copy() for layer in network.layers))
         best, is_last = min(held_out_errors, key=held_out_errors.__getitem__), step == len(batches)
         recent = min(list(held_out_errors.values())[-1 if is_last else -3 :])
         if recent > OVERFIT * held_out_errors[best] and seen_errors[step] < seen_errors[best]:

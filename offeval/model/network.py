@@ -18,20 +18,20 @@ ROWS_PER_WEIGHT = 10
 
 
 @dataclass(frozen=True, eq=False)
-class Network:
+class DenseNetwork:
     """SiLU layers. Each matrix holds a layer's weights, with its biases as the last row."""
 
     layers: tuple[Floats, ...]
 
     @staticmethod
-    def random(sizes: Sequence[int], rng: np.random.Generator) -> "Network":
+    def random(sizes: Sequence[int], rng: np.random.Generator) -> "DenseNetwork":
         layers = [
             np.pad(rng.normal(0, 1.4 / rows**0.5, (rows, columns)), ((0, 1), (0, 0)))
             for rows, columns in pairwise(sizes)
         ]
         layers[0][-1] = rng.normal(0, 0.3, sizes[1])
         layers[-1] *= 0.05
-        return Network(tuple(layer.astype(np.float32) for layer in layers))
+        return DenseNetwork(tuple(layer.astype(np.float32) for layer in layers))
 
     def __call__(self, inputs: Floats) -> Floats:
         import torch
@@ -40,7 +40,7 @@ class Network:
         parts = slices(len(inputs), 8 * max(layer.shape[1] for layer in self.layers))
         return np.concatenate([_forward(layers, torch.from_numpy(inputs[part])).numpy() for part in parts])
 
-    def with_exact_means(self, inputs: Floats, values: Floats, weights: Floats) -> "Network":
+    def with_exact_means(self, inputs: Floats, values: Floats, weights: Floats) -> "DenseNetwork":
         """Refit a lone output by least squares on the last hidden layer, where the rows are enough.
 
         Steps of training leave a jitter that matters for a rare, large reward.
@@ -48,13 +48,13 @@ class Network:
         *hidden, last = self.layers
         if len(inputs) < ROWS_PER_WEIGHT * len(last):
             return self
-        reader = Network((*hidden, np.eye(len(last), dtype=np.float32)))
+        reader = DenseNetwork((*hidden, np.eye(len(last), dtype=np.float32)))
         features, residuals = reader(inputs).astype(np.float64), values - self(inputs)[:, 0]
         gram = features.T @ (features * weights[:, None])
         last = last.copy()
         ridge = 1e-6 * np.trace(gram) / len(gram) * np.eye(len(gram))
         last[:, 0] += np.linalg.solve(gram + ridge, features.T @ (weights * residuals))
-        return Network((*hidden, last))
+        return DenseNetwork((*hidden, last))
 
     def training(
         self,
@@ -62,24 +62,23 @@ class Network:
         batches: Ints,
         loss: Callable[["Tensor", "Tensor"], "Tensor"],
         rate: float,
-    ) -> Iterator["Network"]:
+    ) -> Iterator["DenseNetwork"]:
         """Train a copy, on the rows that each line of `batches` names, and yield it after every step.
 
         `loss` takes the outputs and the row numbers. What is yielded is live: it changes with later steps.
         """
         import torch
 
-        from offeval.model.soap import Soap
+        from offeval.functions.neural.optimiser import FIXED_TARGETS, RotatedAdam
 
-        live = Network(tuple(layer.copy() for layer in self.layers))
-        layers = [torch.from_numpy(layer).requires_grad_() for layer in live.layers]
-        optimisers, features = [Soap(layer) for layer in layers], torch.from_numpy(inputs)
+        live = DenseNetwork(tuple(layer.copy() for layer in self.layers))
+        layers = [torch.nn.Parameter(torch.from_numpy(layer)) for layer in live.layers]
+        optimiser = RotatedAdam([torch.nn.ParameterList([layer]) for layer in layers], FIXED_TARGETS)
+        features = torch.from_numpy(inputs)
         for step, rows in enumerate(torch.from_numpy(batches)):
-            with torch.enable_grad():
-                gradients = torch.autograd.grad(loss(_forward(layers, features.index_select(0, rows)), rows), layers)
             schedule = min(1, (step + 1) / WARM_UP_STEPS, (1 - step / len(batches)) / DECAYING_SHARE)
-            for optimiser, gradient in zip(optimisers, gradients, strict=True):
-                optimiser.step(gradient, rate * schedule)
+            with torch.enable_grad():
+                optimiser.step(loss(_forward(layers, features.index_select(0, rows)), rows), rate * schedule)
             yield live
 
 

@@ -6,14 +6,14 @@ import numpy as np
 
 from offeval.arrays import Floats
 from offeval.model.fitting import Plan, split_rows, train
-from offeval.model.network import Network
+from offeval.model.network import DenseNetwork
 
 
 @dataclass(frozen=True, eq=False)
 class Regression:
     """It has a network of its own: in the dynamics' network, noisy columns would crowd the reward out."""
 
-    network: Network | None
+    network: DenseNetwork | None
     mean: float
     spread: float
     bounds: tuple[float, float]
@@ -28,7 +28,7 @@ class Regression:
         standard, (training, held_out) = (values - mean) / spread, split_rows(np.arange(len(values)), rng)
         wanted = torch.from_numpy(standard.astype(np.float32))
         trained = train(
-            Network.random([inputs.shape[1], *plan.widths, 1], rng),
+            DenseNetwork.random([inputs.shape[1], *plan.widths, 1], rng),
             inputs,
             plan.batches(plan.rounds[0], training, weights, rng),
             held_out,

@@ -47,6 +47,10 @@ class Rollouts:
     trace: list[Layer]
 
     @property
+    def value(self) -> float:
+        return float(self.returns.mean())
+
+    @property
     def standard_error(self) -> float:
         """The noise of the simulation alone: runs from one start are compared with each other, where there are any."""
         repeats = self.starts[1:] == self.starts[:-1]
@@ -85,8 +89,10 @@ def roll_out(world: World, target: Target, budget_share: float, rng: np.random.G
             going_on, new_slots, thinned_at, share = going_on[::2], new_slots // 2, discount, 2 * share
         if traced:
             followed = going_on[going_on < traced]
-            kept = (part[:traced].copy() for part in (states, actions, step.rewards, step.end_chances))
-            trace.append(Layer(*kept, weight, followed))
+            kept = np.arange(min(traced, len(states)))
+            trace.append(
+                Layer(states[kept], actions[kept], step.rewards[kept], step.end_chances[kept], weight, followed)
+            )
             traced = len(followed)
         states, slots = step.next_states[going_on], new_slots[slots]
         remaining = discount * float(np.mean(slots >= 0))

@@ -8,7 +8,7 @@ import numpy as np
 
 from offeval.arrays import Encoded, Floats
 from offeval.functions.pair_functions import PointwiseFunction
-from offeval.model.network import Network
+from offeval.model.network import DenseNetwork
 from offeval.model.rollouts import Layer
 from offeval.model.world import PairInputs
 from offeval.problem import Target
@@ -30,7 +30,7 @@ LOGGED_SHARE = 0.25
 @dataclass(frozen=True, eq=False)
 class NetworkFunction(PointwiseFunction):
     inputs: PairInputs
-    network: Network
+    network: DenseNetwork
     level: float
     spread: float
 
@@ -89,7 +89,7 @@ class LazyValues(PointwiseFunction):
             return (outputs[:, 0] - targets[rows]).square().mean()
 
         start, batches = (
-            Network.random([traced.shape[1], *WIDTHS, 1], rng),
+            DenseNetwork.random([traced.shape[1], *WIDTHS, 1], rng),
             rng.choice(len(chances), (STEPS, BATCH), p=chances),
         )
         for step, network in enumerate(

@@ -70,7 +70,8 @@ class World:
     def step(self, states: Encoded, actions: Encoded, rng: np.random.Generator) -> Step:
         inputs = self.inputs(states, actions)
         prediction = self.dynamics.predict(inputs, states)
-        clues, chances = _with_prediction(inputs, prediction), np.zeros(len(states))
+        clues = _with_prediction(inputs, prediction)
+        chances: Floats = np.zeros(len(states))
         rewards = self.rewards(clues)
         if self.endings and self.final_rewards:
             chances = self.endings.chances(inputs, prediction.real)

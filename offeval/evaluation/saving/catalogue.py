@@ -45,7 +45,7 @@ CLASSES: dict[str, type] = {
     "kernel-features": kernel.KernelFeatures,
     "embedding": embedding.Embedding,
     "state-and-action-indicators": additive.StateAndActionIndicators,
-    "dense-network": network.Network,
+    "dense-network": network.DenseNetwork,
     "pair-inputs": world.PairInputs,
     "dense-network-function": values.NetworkFunction,
     "neural-features": neural.NeuralFeatures,

@@ -31,12 +31,17 @@ class Pixels:
         return np.moveaxis(images, 3, 1) if self.shape[2] < self.shape[0] else images
 
 
-def observation_inputs(schema: Schema, sample: Encoded, decorrelate: bool) -> Pixels | Embedding:
+def image_shape(schema: Schema) -> tuple[int, ...] | None:
     """An image is a Box of two or three axes, of which two are long enough to convolve."""
     shape = schema.space.shape if isinstance(schema.space, spaces.Box) else ()
-    if len(shape) in (2, 3):
-        shape = (1, *shape)[-3:]
-        if min(shape[1], max(shape[0], shape[2])) >= SMALLEST_IMAGE_SIDE:
-            few = sample[:256].astype(np.float64)
-            return Pixels(shape, float(few.mean()), float(few.std()) or 1.0)
+    if len(shape) not in (2, 3):
+        return None
+    shape = (1, *shape)[-3:]
+    return shape if min(shape[1], max(shape[0], shape[2])) >= SMALLEST_IMAGE_SIDE else None
+
+
+def observation_inputs(schema: Schema, sample: Encoded, decorrelate: bool) -> Pixels | Embedding:
+    if shape := image_shape(schema):
+        few = sample[:256].astype(np.float64)
+        return Pixels(shape, float(few.mean()), float(few.std()) or 1.0)
     return Embedding.fit(schema, sample, DECORRELATION * decorrelate)

@@ -8,7 +8,7 @@ from offeval.arrays import Encoded, Floats
 from offeval.errors import SettingError, SolveError
 from offeval.functions.neural import modules
 from offeval.functions.neural.network import Architecture, Network
-from offeval.functions.neural.optimiser import RotatedAdam
+from offeval.functions.neural.optimiser import MOVING_TARGETS, RotatedAdam
 
 WARM_UP = 0.02
 COOL_DOWN = 0.7
@@ -38,7 +38,7 @@ class Learner:
         self.size = modules.feature_count(self.body, *architecture.inputs(*example), self.device)
         zeros = np.zeros((outputs, self.size), np.float32), np.zeros(outputs, np.float32)
         self.head = modules.load(nn.Linear(self.size, outputs, device="meta"), zeros).to(self.device)
-        self.optimiser = RotatedAdam([self.body, self.head])
+        self.optimiser = RotatedAdam([self.body, self.head], MOVING_TARGETS)
 
     @torch.no_grad()
     def predict(self, states: Encoded, actions: Encoded) -> Floats:

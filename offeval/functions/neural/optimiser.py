@@ -1,25 +1,35 @@
 """Adam on the principal axes of each layer's gradients (SOAP; Vyas et al., 2024).
 
-A backup allows only a few steps, and on those axes a few steps go a long way.
+On those axes a few steps go a long way, which suits both backups and small regression networks.
 """
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
 
-MOMENTUM = 0.5
-"""Low, since the targets move: more makes the backups overshoot and swing."""
-POWER_MEMORY = 0.99
 COVARIANCE_MEMORY = 0.97
-STEPS_PER_REFRESH = 40
 EARLY_REFRESHES = (1, 4, 10, 20)
 LONGEST_ROTATED = 512
 
 
+@dataclass(frozen=True)
+class Pace:
+    momentum: float
+    power_memory: float
+    steps_per_refresh: int
+
+
+MOVING_TARGETS = Pace(0.5, 0.99, 40)
+"""More momentum makes backups overshoot and swing."""
+FIXED_TARGETS = Pace(0.9, 0.98, 25)
+
+
 class RotatedAdam:
-    def __init__(self, modules: Sequence[nn.Module]) -> None:
+    def __init__(self, modules: Sequence[nn.Module], pace: Pace) -> None:
+        self.pace = pace
         self.layers = [_Layer(group) for group in _groups(modules)]
         self.parameters = [parameter for layer in self.layers for parameter in layer.parameters]
         self.steps = 0
@@ -27,14 +37,14 @@ class RotatedAdam:
     def step(self, loss: Tensor, rate: float) -> None:
         gradients = iter(torch.autograd.grad(loss, self.parameters, materialize_grads=True))
         self.steps += 1
-        rate *= math.sqrt(1 - POWER_MEMORY**self.steps) / (1 - MOMENTUM**self.steps)
+        rate *= math.sqrt(1 - self.pace.power_memory**self.steps) / (1 - self.pace.momentum**self.steps)
         for layer in self.layers:
             gradient = torch.cat([next(gradients).reshape(view.shape) for view in layer.views], dim=1)
             if self.steps % 2:
                 layer.observe(gradient)
-            if self.steps % STEPS_PER_REFRESH == 0 or self.steps in EARLY_REFRESHES:
+            if self.steps % self.pace.steps_per_refresh == 0 or self.steps in EARLY_REFRESHES:
                 layer.refresh()
-            layer.descend(gradient, rate)
+            layer.descend(gradient, rate, self.pace)
 
 
 class _Layer:
@@ -62,10 +72,10 @@ class _Layer:
         self.power = _rotated(self.power, {side: turn**2 for side, turn in turns.items()})
         self.axes = axes
 
-    def descend(self, gradient: Tensor, rate: float) -> None:
+    def descend(self, gradient: Tensor, rate: float, pace: Pace) -> None:
         gradient = _rotated(gradient, self.axes)
-        self.momentum.lerp_(gradient, 1 - MOMENTUM)
-        self.power.lerp_(gradient * gradient, 1 - POWER_MEMORY)
+        self.momentum.lerp_(gradient, 1 - pace.momentum)
+        self.power.lerp_(gradient * gradient, 1 - pace.power_memory)
         direction = self.momentum * (self.power + 1e-24).rsqrt_()
         direction = _rotated(direction, {side: axes.T for side, axes in self.axes.items()})
         for view, part in zip(self.views, direction.split_with_sizes(self.widths, dim=1), strict=True):
