@@ -30,7 +30,7 @@ def main() -> None:
     for name, build in tasks_named(options.tasks).items():
         task = build(options.seed)
         result = oe.compare(task.data, task.policies, gamma=task.gamma, estimator=VARIANTS, seed=options.seed)
-        errors.append([score(task, answers).error for answers in (result, *result.others.values())])
+        errors.append([score(answers, task.values).error for answers in (result, *result.others.values())])
         print_row(name, *errors[-1])
     print_row("mean", *np.mean(errors, axis=0))
 
