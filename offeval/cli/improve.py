@@ -70,7 +70,7 @@ def _figures(result: improvement.Improvement) -> dict[str, object]:
 def _lines(result: improvement.Improvement, level: float) -> Iterator[str]:
     if result.improved:
         low, high = result.gain.interval
-        yield f"The new policy gains {result.gain.value:.4g} ({level:.0%} interval {low:.4g} to {high:.4g})."
+        yield f"The new policy gains {result.gain.value:.4g} ({100 * level:g}% interval {low:.4g} to {high:.4g})."
     else:
         yield "The log shows no gain, so the starting policy is kept."
     for number, step in enumerate(result.history, 1):

@@ -22,9 +22,10 @@ class Columns:
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        """The parts, end to end."""
-        names = [column.name for column in fields(cls) if getattr(parts[0], column.name) is not None]
-        return replace(parts[0], **{name: np.concatenate([getattr(part, name) for part in parts]) for name in names})
+        """The parts, end to end. A column that one of them lacks is left out."""
+        columns = {column.name: [getattr(part, column.name) for part in parts] for column in fields(cls)}
+        whole = {name: arrays for name, arrays in columns.items() if all(array is not None for array in arrays)}
+        return cls(**dict.fromkeys(columns) | {name: np.concatenate(arrays) for name, arrays in whole.items()})
 
 
 @dataclass(frozen=True, eq=False)

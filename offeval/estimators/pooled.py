@@ -32,15 +32,18 @@ SMOOTH = MinimaxQ(Kernel(centres=400))
 class PooledTable(Estimator):
     """Logged pairs get what their own rows say. The prior fills in the rest, and steadies rare, noisy pairs."""
 
+    prior: PairFunction | None = None
+    """In place of `pooled_prior`. It only fills in: it may lie too far from q to steady anything."""
+
     def fit(self, target: Target) -> Fit:
-        problem, pairs, prior = target.problem, logged_pairs(target.problem), pooled_prior(target)
+        problem, pairs, prior = target.problem, logged_pairs(target.problem), self.prior or pooled_prior(target)
         rows = problem.tally.rows
         counts, sums, squares = add_up(target.over_shards(_errors_by_pair, pairs, prior))
         moments = BellmanMoments.of(target, pairs, pairs)
         values, weights = moments.for_values(prior, None), moments.for_weights(None, None)
         looping = values.following.diagonal() / values.current.diagonal()
         prior_rows = (PRIOR_ROWS + PRIOR_ROWS_IN_A_LOOP * looping**2) * _noise_share(problem, counts, sums, squares)
-        system = _factor(values, prior_rows / rows)
+        system = _factor(values, prior_rows / rows * (self.prior is None))
         q = LinearFunction(pairs, values.solve(lambda right, _: system.solve(right)), prior)
         w = LinearFunction(pairs, weights.solve(lambda right, _: system.adjoint(right)))
         returns = returns_of(target, [q], [w])
@@ -48,7 +51,8 @@ class PooledTable(Estimator):
         noise = returns.bellman_error * np.sqrt(rows / max(rows - pairs.size, 1))
         hidden = noise * values.current.diagonal() * w.coefficients.sum(axis=1) / problem.weight_scale / counts
         scores = Scores(returns.from_q, returns.influence, hidden)
-        return Fit(scores, q, w, returns.visits, has_named_states(problem), diagnostics=returns.diagnostics)
+        diagnostics = returns.diagnostics | {"row_noise": float(noise)}
+        return Fit(scores, q, w, returns.visits, has_named_states(problem), diagnostics=diagnostics)
 
 
 def pooled_prior(target: Target) -> PairFunction:

@@ -50,7 +50,7 @@ def select_q(
     """
     if not isinstance(candidates, Mapping) or not candidates:
         raise SettingError('candidates must map at least one name to a q function, as in {"kernel": estimate}.')
-    if method not in LOSSES:
+    if method not in tuple(LOSSES):
         raise SettingError(f"method must be one of {tuple(LOSSES)}, not {method!r}.")
     [target] = targets_on(Problem(data, gamma, seed=seed), {"": as_policy(policy)}).values()
     needs_fitting = any(isinstance(candidate, Estimator) for candidate in candidates.values())

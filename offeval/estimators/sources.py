@@ -18,7 +18,10 @@ def function_from(source: Source, role: Role, target: Target, without_fold: int 
     if isinstance(source, Minimax):
         return getattr(source.solve(target, without_fold), role)
     if not isinstance(source, Estimator):
-        return as_prior(source, target.problem, role)
+        try:
+            return as_prior(source, target.problem, role)
+        except SettingError as error:
+            raise SettingError(f"{role} must be an estimator, or take the form of a prior. {error}") from None
     function = getattr(source.fit_once(target), role)
     if function is None:
         raise SettingError(f"{source.name} fits no {role} function. Use a minimax estimator in its place.")

@@ -6,9 +6,9 @@ from itertools import chain
 
 import numpy as np
 
-from offeval.arrays import Bools, Encoded, Floats, Ints, slices
+from offeval.arrays import Bools, Encoded, Floats
 from offeval.estimators.visits import RowVisits, Visits
-from offeval.functions.embedding import Embedding, squared_distances
+from offeval.functions.embedding import Embedding, nearest_points
 from offeval.functions.tabular import PairIndicators, logged_pairs
 from offeval.policies import WeightedActions
 from offeval.problem import Problem, States, Target
@@ -107,7 +107,7 @@ class Neighbourhoods:
 
         points = embed(sample.states, sample.actions)
         groups = sample.episodes if len(problem.episode_folds) >= FEWEST_GROUPS else np.arange(count)
-        usual = _nearest(points[:QUERIES], points[:FIRST_REFERENCES], groups[:FIRST_REFERENCES])
+        _, usual = nearest_points(points[:QUERIES], points[:FIRST_REFERENCES], groups[:FIRST_REFERENCES])
         usual = usual[usual < (action_scale**2 if data.action_schema.is_finite else np.inf)]
         reach = float(np.quantile(usual, USUAL_SHARE, method="higher")) if len(usual) else 0.0
         low, high = rows.actions.min(axis=0).astype(float), rows.actions.max(axis=0).astype(float)
@@ -117,19 +117,9 @@ class Neighbourhoods:
     def excludes(self, states: Encoded, actions: Encoded) -> Bools:
         queries, is_far = self.embed(states, actions), np.ones(len(states), bool)
         for start in range(0, len(self.points), FIRST_REFERENCES):  # most queries are settled by the first few
-            is_far[is_far] = _nearest(queries[is_far], self.points[start : start + FIRST_REFERENCES]) > self.reach
+            _, distances = nearest_points(queries[is_far], self.points[start : start + FIRST_REFERENCES])
+            is_far[is_far] = distances > self.reach
         return is_far | ((actions < self.action_range[0]) | (actions > self.action_range[1])).any(axis=1)
-
-
-def _nearest(queries: Floats, points: Floats, groups: Ints | None = None) -> Floats:
-    """Squared distances to the nearest point. Given groups, the queries are the first points, and skip their own."""
-    nearest = np.empty(len(queries))
-    for part in slices(len(queries), len(points)):
-        distances = squared_distances(queries[part], points)
-        if groups is not None:
-            distances[groups[part, None] == groups] = np.inf
-        nearest[part] = distances.min(axis=1)
-    return nearest
 
 
 def _summarise(schema: Schema, actions: Encoded, shares: Floats) -> Outside:

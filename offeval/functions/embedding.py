@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from offeval.arrays import Bools, Encoded, Floats, Ints
+from offeval.arrays import Bools, Encoded, Floats, Ints, slices
 from offeval.spaces import Schema
 
 MOST_CATEGORIES = 512
@@ -67,6 +67,21 @@ def _commonest(codes: Encoded, levels: int) -> Ints:
         return np.arange(levels)
     seen, counts = np.unique(codes, return_counts=True)
     return seen[np.argsort(-counts, kind="stable")[:MOST_CATEGORIES]].astype(int)
+
+
+def nearest_points(queries: Floats, points: Floats, groups: Ints | None = None) -> tuple[Ints, Floats]:
+    """The number of each query's nearest point, and its squared distance.
+
+    Given groups, the queries are the first points, and skip their own group.
+    """
+    places, nearest = np.empty(len(queries), np.intp), np.empty(len(queries))
+    for part in slices(len(queries), len(points)):
+        distances = squared_distances(queries[part], points)
+        if groups is not None:
+            distances[groups[part, None] == groups] = np.inf
+        places[part] = distances.argmin(axis=1)
+        nearest[part] = distances[np.arange(len(distances)), places[part]]
+    return places, nearest
 
 
 def squared_distances(points: Floats, others: Floats) -> Floats:

@@ -10,7 +10,7 @@ import numpy as np
 from offeval.arrays import Floats
 from offeval.errors import SettingError
 from offeval.evaluation.saving import saveable
-from offeval.improvement.oracle import Oracle, difference
+from offeval.improvement.oracle import ROUNDING, Oracle, difference
 from offeval.improvement.policy import ImprovedPolicy
 from offeval.improvement.rules import Rule, menu_table
 from offeval.inference import Difference
@@ -19,7 +19,6 @@ from offeval.truth.checks import check_count
 StepSize: TypeAlias = Literal["search", "textbook"] | float
 
 SHARES = (1.0, 0.5, 0.25, 0.125)
-ROUNDING = 1e-9
 
 
 @saveable("improvement-step")
@@ -38,7 +37,8 @@ def policy_iteration(
     oracle: Oracle, *, step: StepSize = "search", iterations: int = 20, level: float = 0.95
 ) -> Iterator[tuple[Oracle, Step]]:
     """Yields each new policy's oracle, with the step that led to it, until no gain can be shown."""
-    check_steps(step, iterations)
+    check_step(step)
+    check_count(iterations, "iterations")
     for _ in range(iterations):
         if (taken := next_step(oracle, oracle.noise, step, level)) is None:
             return
@@ -55,17 +55,20 @@ def next_step(oracle: Oracle, noise: float, step: StepSize, level: float) -> tup
     return _try(oracle, rule, share, level) if share > 0 else None
 
 
-def check_steps(step: StepSize, iterations: int) -> None:
-    if step not in ("search", "textbook") and not (isinstance(step, numbers.Real) and 0 < step <= 1):
+def check_step(step: StepSize) -> None:
+    is_share = isinstance(step, numbers.Real) and 0 < step <= 1
+    if not (is_share or (isinstance(step, str) and step in ("search", "textbook"))):
         raise SettingError(f'step must be "search", "textbook", or a share above 0 and at most 1, not {step!r}.')
-    check_count(iterations, "iterations")
 
 
 def _line_search(oracle: Oracle, rule: Rule, level: float) -> tuple[Oracle, Step] | None:
     """Halve the share for as long as the gain's lower bound is not yet positive, or still rises."""
-    best, bound = None, ROUNDING * abs(oracle.scores.value)
+    best, bound, steps = None, ROUNDING * abs(oracle.scores.value), list[Step]()
     for share in SHARES:
+        if len(steps) >= 2 and _foreseen_bound(share, *steps[-2:]) <= bound:
+            continue
         after, step = tried = _try(oracle, rule, share, level)
+        steps.append(step)
         if step.gain.interval[0] > bound:
             best, bound = tried, step.gain.interval[0]
         elif best is not None:
@@ -75,6 +78,12 @@ def _line_search(oracle: Oracle, rule: Rule, level: float) -> tuple[Oracle, Step
             before = _supported_q(oracle)
             return tried if (_supported_q(after) - before > ROUNDING * np.abs(before).max()).any() else None
     return best
+
+
+def _foreseen_bound(share: float, first: Step, second: Step) -> float:
+    """The gain's lower bound at `share`, by the parabola through 0 and two tried steps. It saves a fit."""
+    slopes = [step.gain.interval[0] / step.share for step in (first, second)]
+    return share * (slopes[1] + (slopes[0] - slopes[1]) * (share - second.share) / (first.share - second.share))
 
 
 def _try(oracle: Oracle, rule: Rule, share: float, level: float) -> tuple[Oracle, Step]:

@@ -1,22 +1,34 @@
-"""Measuring a gain on a part of the log that had no say in choosing the policy."""
+"""Measuring a gain: on a part of the log that had no say in choosing the policy, unless the log has no noise."""
 
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 
 from offeval.arrays import Floats
 from offeval.estimators import Default, Estimator, Fit
 from offeval.estimators.assessment import estimate
+from offeval.estimators.checks import check_ending
 from offeval.estimators.returns import returns_of
-from offeval.improvement.cpi import ROUNDING
 from offeval.improvement.log_oracle import LogOracle
-from offeval.improvement.oracle import difference
+from offeval.improvement.masks import with_masks_in_policies
+from offeval.improvement.oracle import ROUNDING, difference
 from offeval.improvement.table import CautiousTable, fits_in_a_table
 from offeval.inference import Difference, Finding
+from offeval.model import obstacle_to_modelling
 from offeval.problem import Problem, Target
 from offeval.problem.problem import FEWEST_UNITS
 
+Judgement: TypeAlias = tuple[Difference, tuple[Finding, ...]]
+
+SHORT_SIGHTED = 0.1
+"""Where the next step counts for no more than this on average, q is little more than a regression on rewards."""
 FEW_ROWS = {"few-effective-rows", "few-episodes"}
+NOISELESS = Finding(
+    "noiseless",
+    "Each logged pair always had the same outcome, so outcomes were taken as certain and no episode was held out.",
+    "If they are in fact random, the gain may be chance: log each pair several times.",
+)
 MODEL_DISSENTS = Finding(
     "model-dissents",
     "Only the kernel solve shows a gain. In the model that was learned from the held-out part, the new policy loses.",
@@ -45,18 +57,48 @@ def split(problem: Problem, share: float) -> tuple[Problem, Problem] | None:
     return replace(problem, data=parts[0]), replace(problem, data=parts[1])
 
 
-def measured_gain(
-    new: LogOracle, old: LogOracle, problem: Problem, judge: Estimator | None
-) -> tuple[Difference, tuple[Finding, ...]]:
-    """The two policies' difference, fitted afresh on `problem`, with the doubts about it.
-
-    A kernel solve must not judge its own choice: on any part of the log it errs in the same direction.
-    """
-    judge = judge or (CautiousTable() if fits_in_a_table(old.target.problem) else Default())
+def measured_gain(new: LogOracle, old: LogOracle, problem: Problem, judge: Estimator | None) -> Judgement:
+    """The two policies' difference, fitted afresh on `problem`, with the doubts about it."""
     targets = [Target.of(problem, oracle.policy) for oracle in (new, old)]
+    if judge or fits_in_a_table(old.target.problem):
+        return _judged(new, old, targets, judge or CautiousTable())
+    default = Default()
+    gain, findings = judgement = _judged(new, old, targets, default)
+    if gain.verdict != "better" or problem.mean_discount <= SHORT_SIGHTED or _has_model(targets, default):
+        return judgement
+    # A kernel solve must not judge its own choice: on any part of the log it errs in the same direction.
+    if problem.rows.masks is not None:
+        targets = with_masks_in_policies(problem, [new.policy, old.policy])
+        if _has_model(targets, default):
+            second = _judged(new, old, targets, default)
+            return min(judgement, second, key=lambda each: (each[0].verdict == "better", each[0].interval[0]))
+    reason = obstacle_to_modelling(targets[1]) or "the observations do not suit one"
+    message = f"No model could check the gain on the held-out part, since {reason}. Unchecked, it may well be a loss."
+    unchecked = Finding("no-model", message, "Log more episodes, or name a judge that you trust.", blocks_trust=True)
+    return replace(gain, trusted=False, verdict="cannot tell"), (*findings, unchecked)
+
+
+def plain_gain(new: LogOracle, old: LogOracle) -> Judgement:
+    """Without noise a step loses in no state, so which starts were logged bears on the gain's size, not its sign."""
+    exact, visits = new.scores - old.scores, [oracle.fit.visits for oracle in (new, old)]
+    endless = next(filter(None, (check_ending(new.target.problem, each) for each in visits if each)), None)
+    if endless:
+        return difference(exact, new.level, trusted=False), (endless, NOISELESS)
+    if not exact.interval(new.level)[0] > 0:
+        return Difference(exact.value, exact.interval(new.level), True, "cannot tell"), (NOISELESS,)
+    sampled = CautiousTable().fit(new.target).scores - CautiousTable().fit(old.target).scores
+    low, high = replace(exact, influence=sampled.influence).interval(new.level)
+    return Difference(exact.value, (max(low, 0.0), high), True, "better"), (NOISELESS,)
+
+
+def _has_model(targets: list[Target], judge: Estimator) -> bool:
+    return all("model_value" in judge.fit_once(target).diagnostics for target in targets)
+
+
+def _judged(new: LogOracle, old: LogOracle, targets: list[Target], judge: Estimator) -> Judgement:
     fits, answers = zip(*((judge.fit_once(each), estimate(each, judge, new.level)) for each in targets), strict=True)
     # These doubts are in a cautious table's own interval. In one-step episodes no error builds up from few rows.
-    counted = FEW_ROWS if not problem.discounts.any() else set()
+    counted = FEW_ROWS if not targets[0].problem.discounts.any() else set()
     scores = answers[0].scores - answers[1].scores
     if isinstance(judge, CautiousTable):
         counted, scores = FEW_ROWS | {"unsupported"}, fits[0].scores - fits[1].scores

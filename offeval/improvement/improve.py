@@ -1,5 +1,6 @@
 """`improve`: a better policy from a log alone, or the starting one where the log cannot show a gain."""
 
+import numbers
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,19 +12,23 @@ from offeval.evaluation.files import PathLike
 from offeval.evaluation.progress import Progress, showing_progress
 from offeval.evaluation.saving import load_result, save_result, saveable
 from offeval.evaluation.saving.users_code import MissingPolicy
-from offeval.improvement.cpi import Step, StepSize, check_steps, policy_iteration
-from offeval.improvement.holdout import measured_gain, split
+from offeval.improvement.cpi import Step, StepSize, check_step, policy_iteration
+from offeval.improvement.holdout import measured_gain, plain_gain, split
 from offeval.improvement.log_oracle import LogOracle, check_estimator, first_target, quick_estimator
 from offeval.improvement.policy import ImprovedPolicy
 from offeval.improvement.table import CautiousTable, is_noiseless
 from offeval.inference import Difference, Finding
 from offeval.policies import Policy
 from offeval.problem import Effort, Target
+from offeval.truth.checks import check_count
 
 NO_GAIN = Difference(0.0, (0.0, 0.0), True, "cannot tell")
 MORE_DATA = "Log more episodes, with more variety in their actions."
-NOISELESS = Finding("noiseless", "Each logged pair always had the same outcome, so no episode was held out.")
-TOO_SMALL = Finding("too-small", "The log is too small to choose a policy and also measure it.", MORE_DATA)
+TOO_SMALL = Finding(
+    "too-small",
+    "The log is too small to choose a policy and also measure it.",
+    "Log more episodes, or bring held_out nearer to a half.",
+)
 NO_STEP = Finding("no-step", "No step away from the starting policy shows a gain.", MORE_DATA)
 
 
@@ -72,10 +77,11 @@ def improve(
     `estimator` chooses the steps. `judge` measures their gain on the share `held_out` of the episodes, which had no say
     in them. Unless that gain is trusted and its interval lies above 0, `policy` is kept.
     """
-    check_steps(step, iterations)
+    check_step(step)
+    check_count(iterations, "iterations")
     check_estimator(judge, "judge")
-    if not 0 < held_out < 1:
-        raise SettingError(f"held_out is a share of the episodes, between 0 and 1, not {held_out}.")
+    if not (isinstance(held_out, numbers.Real) and 0 < held_out < 1):
+        raise SettingError(f"held_out is a share of the episodes, between 0 and 1, not {held_out!r}.")
     whole = first_target(data, policy, gamma, estimator, level, seed, effort)
     kept = Improvement(whole.policy, NO_GAIN, findings=tuple(notes_on_log(whole.problem)))
     if estimator is None and judge is None and is_noiseless(whole.problem):
@@ -94,12 +100,13 @@ def improve(
             advance(len(history), iterations)
         if not history:
             return _noting(kept, NO_STEP)
-        gain, findings = measured_gain(last, first, measuring, judge) if measuring else _plain_gain(last, first)
+        gain, findings = measured_gain(last, first, measuring, judge) if measuring else plain_gain(last, first)
     tried = _noting(replace(kept, history=tuple(history)), *findings)
     if gain.verdict == "better":
         return replace(tried, policy=last.policy, gain=gain)
     low, high = gain.interval
-    message = f"The steps' gain was not borne out: it measured {gain.value:.4g}, within [{low:.4g}, {high:.4g}]."
+    message = f"The steps' gain measured {gain.value:.4g}, within [{low:.4g}, {high:.4g}]"
+    message += ", which does not bear it out." if gain.trusted else ", but that figure is not trusted."
     return _noting(tried, Finding("not-confirmed", message, MORE_DATA))
 
 
@@ -113,16 +120,6 @@ def saved_policy(path: PathLike, start: Policy | None = None) -> Policy:
     if isinstance(leans_on, MissingPolicy):
         raise PolicyError("It rests on its starting policy, and a saved file holds no code. Add ,start=SOURCE.")
     return policy
-
-
-def _plain_gain(new: LogOracle, old: LogOracle) -> tuple[Difference, tuple[Finding, ...]]:
-    """Without noise a step loses in no state, so which starts were logged bears on the gain's size, not its sign."""
-    exact = new.scores - old.scores
-    if not exact.interval(new.level)[0] > 0:
-        return Difference(exact.value, exact.interval(new.level), True, "cannot tell"), (NOISELESS,)
-    sampled = CautiousTable().fit(new.target).scores - CautiousTable().fit(old.target).scores
-    low, high = replace(exact, influence=sampled.influence).interval(new.level)
-    return Difference(exact.value, (max(low, 0.0), high), True, "better"), (NOISELESS,)
 
 
 def _noting(result: Improvement, *findings: Finding) -> Improvement:

@@ -9,13 +9,14 @@ import numpy as np
 from offeval.arrays import Batch, Floats
 from offeval.data import Dataset
 from offeval.errors import SettingError
-from offeval.estimators import Estimator, Fit, MinimaxW
-from offeval.estimators.measures import MeasureLike
+from offeval.estimators import Estimator, Fit, MinimaxQ, MinimaxW
+from offeval.estimators.checks import MOST_UNSUPPORTED
+from offeval.estimators.measures import MeasureLike, as_measure
 from offeval.estimators.minimax_base import Minimax
 from offeval.estimators.returns import bellman_errors
+from offeval.estimators.support import outside_neighbourhoods
 from offeval.functions import FittedFunction, Kernel, PairFunction
-from offeval.improvement.oracle import Oracle, difference, on_arrays
-from offeval.improvement.smoothed import SmoothedQ
+from offeval.improvement.oracle import ROUNDING, Oracle, difference, on_arrays
 from offeval.improvement.support import Support
 from offeval.improvement.table import CautiousTable, fits_in_a_table
 from offeval.inference import Difference, Scores
@@ -47,10 +48,9 @@ def advantage_oracle(
         raise SettingError(
             "Give the measure to the estimator, as in MinimaxQ(Kernel(), measure=...), or give only one."
         )
+    measure = as_measure("target" if measure is None else measure)
     target = first_target(data, policy, gamma, estimator, level, seed, effort)
-    return LogOracle(
-        target, estimator or quick_estimator(target.problem, "target" if measure is None else measure), level
-    )
+    return LogOracle(target, estimator or quick_estimator(target.problem, measure), level)
 
 
 def first_target(
@@ -69,7 +69,7 @@ def check_estimator(estimator: object, name: str) -> None:
 
 def quick_estimator(problem: Problem, measure: MeasureLike | None = None) -> Estimator:
     """One closed-form solve for each policy. A table leaves a measure nothing to choose."""
-    return CautiousTable() if fits_in_a_table(problem) else SmoothedQ(Kernel(), measure=measure)
+    return CautiousTable() if fits_in_a_table(problem) else MinimaxQ(Kernel(), measure=measure)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -102,6 +102,9 @@ class LogOracle(Oracle):
 
     @cached_property
     def q_function(self) -> FittedFunction:
+        if isinstance(self.estimator, MinimaxQ) and isinstance(self.estimator.functions, Kernel):
+            # Noise averages out in a return, but a greedy step seeks it out.
+            return self._for_users(replace(self.estimator, undersmooth=False).solve(self.target).q)
         if self.fit.q is None:
             raise SettingError(f"{self.estimator.name} fits no q function. Use a minimax estimator or FQE.")
         return self._for_users(self.fit.q)
@@ -129,6 +132,7 @@ class LogOracle(Oracle):
         return self._for_users(solver.fit.w)
 
     def policy_advantage(self, candidate: Any) -> Difference:
+        """It is not trusted where either policy's actions, at this one's states, often lie outside the log."""
         problem, solver, other = self.target.problem, self._solver, self.about(candidate).target
         assert solver.fit.visits is not None
         flows = problem.rows.weights * problem.discounts * solver.fit.visits.onward
@@ -138,7 +142,8 @@ class LogOracle(Oracle):
         step = solver.about(Policy.mixture([self.policy, other.policy], [1 - NUDGE, NUDGE])).scores - solver.scores
         scale = problem.weight_scale
         scores = Scores(scale * slope, scale / NUDGE * step.influence, scale / NUDGE * step.fitting)
-        return difference(scores, self.level, rounding=1e-9 * scale * abs(self.scores.value))
+        outside = max(outside_neighbourhoods(acting, solver.fit.visits).share for acting in (self.target, other))
+        return difference(scores, self.level, outside <= MOST_UNSUPPORTED, ROUNDING * scale * abs(self.scores.value))
 
     def __repr__(self) -> str:
         return f"LogOracle({self.estimator.name}, {self.target.problem.data!r})"

@@ -1,23 +1,22 @@
 """Conservative policy iteration in an env, where every round's episodes serve all later rounds."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, fields, replace
-from typing import Any, TypeVar
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
 from offeval.data import Dataset, collect
-from offeval.data.rows import Columns
+from offeval.data.rows import EpisodeIndex, Starts, Transitions
 from offeval.estimators import Measure
-from offeval.improvement.cpi import Step, StepSize, check_steps, next_step
+from offeval.improvement.cpi import Step, StepSize, check_step, next_step
 from offeval.improvement.log_oracle import LogOracle, quick_estimator
 from offeval.improvement.oracle import ACTION_DRAWS, Oracle
 from offeval.policies import Policy, as_policy
 from offeval.policies.factored import can_be_listed
 from offeval.problem import Problem, Target
 from offeval.spaces import Schema
-
-C = TypeVar("C", bound=Columns)
+from offeval.truth.checks import check_count
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +55,8 @@ def online_cpi(
 
     `oracle` maps all the data, the latest round's, the policy and gamma to that policy's oracle.
     """
-    check_steps(step, rounds)
+    check_step(step)
+    check_count(rounds, "rounds")
     spaces = [
         getattr(env, f"single_{name}", getattr(env, name, None)) for name in ("observation_space", "action_space")
     ]
@@ -90,14 +90,7 @@ def _joined(first: Dataset, second: Dataset) -> Dataset:
     count = len(first.episodes)
     return replace(
         first,
-        logged=_stacked(first.logged, replace(second.logged, episodes=second.logged.episodes + count)),
-        starts=_stacked(first.starts, replace(second.starts, episodes=second.starts.episodes + count)),
-        episodes=_stacked(first.episodes, second.episodes),
+        logged=Transitions.joined([first.logged, replace(second.logged, episodes=second.logged.episodes + count)]),
+        starts=Starts.joined([first.starts, replace(second.starts, episodes=second.starts.episodes + count)]),
+        episodes=EpisodeIndex.joined([first.episodes, second.episodes]),
     )
-
-
-def _stacked(first: C, second: C) -> C:
-    """A column that only one of the two has is left out."""
-    pairs = {column.name: (getattr(first, column.name), getattr(second, column.name)) for column in fields(first)}
-    stacked = {name: None if a is None or b is None else np.concatenate([a, b]) for name, (a, b) in pairs.items()}
-    return replace(first, **stacked)

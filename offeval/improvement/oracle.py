@@ -17,6 +17,8 @@ from offeval.policies.networks import comes_from, to_numpy
 from offeval.spaces import Schema, leaves, map_leaves
 from offeval.truth import MDP
 
+ROUNDING = 1e-9
+"""A gain below this share of the value is none."""
 ACTION_DRAWS = 64
 """For each state, where v is asked of a policy that only samples."""
 

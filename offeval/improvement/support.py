@@ -1,12 +1,13 @@
 """What a log supports: which actions it took, how often, at each state or near it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from offeval.arrays import Bools, Encoded, Floats, Ints, slices
 from offeval.evaluation.saving import saveable
-from offeval.functions.embedding import Embedding, squared_distances
+from offeval.functions.embedding import Embedding, nearest_points
 from offeval.functions.tabular import suits_a_table
 from offeval.policies.factored import can_be_listed
 from offeval.problem import Problem
@@ -51,12 +52,13 @@ class NearestRows:
 
     def _nearest(self, matrix: Encoded) -> tuple[Ints, Floats]:
         places, nearest = np.empty(len(matrix), np.intp), np.empty(len(matrix))
-        centres = self.embedding(self.rows)
-        for part in slices(len(matrix), len(centres) + self.embedding.size):
-            distances = squared_distances(self.embedding(matrix[part]), centres)
-            places[part] = distances.argmin(axis=1)
-            nearest[part] = distances[np.arange(len(distances)), places[part]]
+        for part in slices(len(matrix), self.embedding.size):
+            places[part], nearest[part] = nearest_points(self.embedding(matrix[part]), self._points)
         return places, nearest
+
+    @cached_property
+    def _points(self) -> Floats:
+        return self.embedding(self.rows)
 
 
 @saveable("support")
@@ -76,7 +78,15 @@ class Support:
 
     @staticmethod
     def of(problem: Problem) -> "Support":
-        return problem.shared("improvement support", lambda: _support_of(problem))
+        observations = problem.data.observation_schema
+        if suits_a_table(problem) or (observations.is_finite and observations.width == 1):
+            return Support.by_state(problem)
+        return problem.shared("support by cell", lambda: _support_of(problem, is_exact=False))
+
+    @staticmethod
+    def by_state(problem: Problem) -> "Support":
+        """With a cell for each logged state, however seldom they repeat."""
+        return problem.shared("support by state", lambda: _support_of(problem, is_exact=True))
 
     @staticmethod
     def everywhere(observations: Schema, actions: Schema) -> "Support":
@@ -104,7 +114,7 @@ def _far_apart(points: Floats, count: int) -> list[int]:
     return chosen
 
 
-def _support_of(problem: Problem) -> Support:
+def _support_of(problem: Problem, is_exact: bool) -> Support:
     rows, rng = problem.rows, problem.rng("improvement support")
     observations, actions = problem.data.observation_schema, problem.data.action_schema
     if can_be_listed(actions):
@@ -112,10 +122,8 @@ def _support_of(problem: Problem) -> Support:
     else:
         nearest = NearestRows.of(actions, rows.actions, min(MENU_PER_COLUMN * actions.width, LONGEST_MENU), rng)
         menu, taken = nearest.rows, nearest.find(rows.actions)
-    cells: RowIndex | NearestRows = RowIndex.of(rows.states)
-    if not (suits_a_table(problem) or (observations.is_finite and observations.width == 1)):
-        count = min(max(1, len(rows) // (ROWS_PER_PAIR * len(menu))), MOST_CELLS)
-        cells = NearestRows.of(observations, rows.states, count, rng)
+    count = min(max(1, len(rows) // (ROWS_PER_PAIR * len(menu))), MOST_CELLS)
+    cells = RowIndex.of(rows.states) if is_exact else NearestRows.of(observations, rows.states, count, rng)
     places, counts = cells.find(rows.states), np.zeros((len(cells) + 1, len(menu)))
     np.add.at(counts, (places, taken), 1)
     if rows.masks is None:

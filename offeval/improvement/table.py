@@ -6,67 +6,47 @@ import numpy as np
 from scipy import sparse
 
 from offeval.arrays import Encoded, Floats
-from offeval.estimators import Estimator, Fit, MinimaxQ
+from offeval.estimators import Estimator, Fit
+from offeval.estimators.bounds import plausible_values
 from offeval.estimators.moments import sums_by
+from offeval.estimators.pooled import PooledTable
 from offeval.estimators.priors import average_level
-from offeval.functions import PairFunction, Tabular
+from offeval.functions import LinearFunction, PairFunction
+from offeval.functions.additive import StateAndActionIndicators
 from offeval.functions.tabular import logged_pairs, suits_a_table
+from offeval.improvement.support import Support
 from offeval.policies import WeightedActions
 from offeval.policies.factored import can_be_listed
-from offeval.problem import Problem, States, Target
+from offeval.problem import Problem, Target
 from offeval.solver import SquareSystem
 from offeval.spaces import RowIndex
 
 
 @dataclass(frozen=True, eq=False)
 class CautiousTable(Estimator):
-    """`MinimaxQ(Tabular())`, where an unseen pair is worth what its state is worth to the logging policy.
+    """`PooledTable`, where an unseen pair is worth what its state is worth to the logging policy, give or take.
 
-    The interval also counts what the residuals cannot show: the doubt about unseen pairs, and the share of a pair's
-    noise that its own mean absorbs, which is all of it for a pair that was logged once.
+    That prior is the same for all policies and all actions, so a gain never comes from the prior alone.
     """
 
     is_noiseless: bool = False
     """Take each pair's outcome, and the logged starts, as exact. Only unseen pairs then leave a doubt."""
 
     def fit(self, target: Target) -> Fit:
-        problem = target.problem
-        solver = problem.shared("cautious table", lambda: MinimaxQ(Tabular(), prior=LoggedValues.of(problem)))
-        fit = solver.fit(target)
+        problem, rows, counts = target.problem, target.problem.rows, Support.by_state(target.problem).counts
+        prior = problem.shared("logged values", lambda: _logged_values(problem))
+        fit = PooledTable(prior).fit(target)
         assert fit.q is not None
-        assert isinstance(solver.prior, LoggedValues)
-        pairs, rows = logged_pairs(problem), problem.rows
         backups = rows.rewards + problem.discounts * fit.q.average(rows.next_states, target.next_actions)[:, 0]
-        spread = np.sqrt(rows.weights @ (backups - solver.prior.at(rows.states, rows.actions)[:, 0]) ** 2)
-        noise = fit.diagnostics["td_error"] * np.sqrt(len(rows) / max(len(rows) - pairs.size, 1))
-        if len(rows) == pairs.size:  # no pair repeats, so any difference between two of them may be noise
-            noise = spread
-        noise, influence = (0.0, np.zeros(0)) if self.is_noiseless else (noise, fit.scores.influence)
-        counts = problem.shared("pair counts", lambda: _counts(problem))
-        doubts = _flows(target, fit) * np.where(counts > 0, noise / counts.clip(1), spread)
-        scores = replace(fit.scores, influence=influence, fitting=doubts.ravel())
-        return replace(fit, scores=scores, diagnostics={**fit.diagnostics, "td_error": float(noise)})
-
-
-@dataclass(frozen=True, eq=False)
-class LoggedValues(PairFunction):
-    """The value of each state under the logging policy, whatever the action. The last is for unseen states."""
-
-    states: RowIndex
-    levels: Floats
-
-    @staticmethod
-    def of(problem: Problem) -> PairFunction:
-        rows, states, level = problem.rows, logged_pairs(problem).states, average_level(problem).levels[0]
-        here, there, size = states.find(rows.states), states.find(rows.next_states), len(states)
-        flows, shares = rows.weights * problem.discounts, sums_by(here, rows.weights)
-        onward = sparse.csr_array((flows * (there >= 0), (here, there.clip(0))), shape=(size, size))
-        paid = sums_by(here, rows.weights * rows.rewards + flows * (there < 0) * level)
-        values = SquareSystem.factor(sparse.diags_array(shares) - onward, shares).solve(paid)
-        return LoggedValues(states, np.r_[values, level])
-
-    def expected(self, states: States, choices: WeightedActions) -> Floats:
-        return self.levels[states.keep(self, lambda: self.states.find(states.matrix)), None]
+        spread = float(np.sqrt(rows.weights @ (backups - prior.at(rows.states, rows.actions)[:, 0]) ** 2))
+        doubts, noise, scores = spread * (counts == 0), fit.diagnostics["row_noise"], fit.scores
+        doubts[:-1, ~counts.any(axis=0)] = np.ptp(plausible_values(problem))  # an action that was never logged at all
+        if self.is_noiseless:
+            noise, scores = 0.0, replace(scores, influence=np.zeros(0), fitting=np.zeros(0))
+        elif counts.max() == 1:  # no pair repeats, so any difference between two of them may be noise
+            noise, doubts = spread, doubts.clip(spread)
+        scores = replace(scores, fitting=np.r_[scores.fitting, (_flows(target, fit) * doubts).ravel()])
+        return replace(fit, scores=scores, is_tabular=True, diagnostics={**fit.diagnostics, "td_error": noise})
 
 
 def fits_in_a_table(problem: Problem) -> bool:
@@ -75,31 +55,31 @@ def fits_in_a_table(problem: Problem) -> bool:
 
 def is_noiseless(problem: Problem) -> bool:
     """Whether each pair always had the same outcome, in a log that repeats its pairs or holds all that it allows."""
-
-    def compute() -> bool:
-        rows, counts = problem.rows, _counts(problem)
-        following = np.where(rows.terminated[:, None], 0, rows.next_states)
-        outcomes = np.column_stack([rows.states, rows.actions, rows.rewards, rows.terminated, following])
-        pairs = np.count_nonzero(counts)
-        if len(RowIndex.of(outcomes)) > pairs:
-            return False
-        missing = counts[logged_pairs(problem).states.find(rows.states)] == 0
-        return bool(len(rows) >= 2 * pairs or not (missing if rows.masks is None else missing & rows.masks).any())
-
-    return fits_in_a_table(problem) and problem.shared("is noiseless", compute)
+    if not fits_in_a_table(problem):
+        return False
+    rows, support, pairs = problem.rows, Support.by_state(problem), logged_pairs(problem).size
+    following = np.where(rows.terminated[:, None], 0, rows.next_states)
+    if len(RowIndex.of(np.column_stack([rows.states, rows.actions, rows.rewards, rows.terminated, following]))) > pairs:
+        return False
+    is_missing = (support.counts == 0) & (True if support.ever_allowed is None else support.ever_allowed)
+    return bool(len(rows) >= 2 * pairs or not is_missing[:-1].any())
 
 
-def _counts(problem: Problem) -> Floats:
-    """(logged states + 1, actions). The last row is for all other states."""
-    states, schema = logged_pairs(problem).states, problem.data.action_schema
-    counts = np.zeros((len(states) + 1, schema.size))
-    np.add.at(counts, (states.find(problem.rows.states), schema.indices(problem.rows.actions)), 1)
-    return counts
+def _logged_values(problem: Problem) -> PairFunction:
+    """The value of each state under the logging policy, whatever the action."""
+    rows, pairs, level = problem.rows, logged_pairs(problem), average_level(problem).levels[0]
+    here, there, size = pairs.states.find(rows.states), pairs.states.find(rows.next_states), len(pairs.states)
+    flows, shares = rows.weights * problem.discounts, sums_by(here, rows.weights)
+    onward = sparse.csr_array((flows * (there >= 0), (here, there.clip(0))), shape=(size, size))
+    paid = sums_by(here, rows.weights * rows.rewards + flows * (there < 0) * level)
+    values = SquareSystem.factor(sparse.diags_array(shares) - onward, shares).solve(paid)
+    features = StateAndActionIndicators(pairs.states, pairs.actions)
+    return LinearFunction(features, np.r_[values, level, np.zeros(len(pairs.actions) + 1)][:, None])
 
 
 def _flows(target: Target, fit: Fit) -> Floats:
-    """The discounted visits of each pair, laid out as the counts are. An unseen state counts as one pair."""
-    problem, schema, states = target.problem, target.problem.data.action_schema, logged_pairs(target.problem).states
+    """The discounted visits of each pair, laid out as a support's counts are. All unseen states count as one pair."""
+    problem, schema, states = target.problem, target.problem.data.action_schema, Support.by_state(target.problem).cells
     assert fit.visits is not None
 
     def into(matrix: Encoded, choices: WeightedActions, weights: Floats) -> Floats:

@@ -252,3 +252,9 @@ class TestProbabilities:
         estimator = IS(self_normalised=False, behavior=behavior)
         estimate = oe.evaluate(data, oe.Policy.from_table([[0.1, 0.6, 0.3]]), gamma=1, estimator=estimator)
         assert estimate.value == pytest.approx(2.5, rel=0.01)
+
+
+@pytest.mark.parametrize("setting", [{"per_decision": "no"}, {"q": True}, {"tail": False}, {"behavior": None}])
+def test_a_switch_is_not_taken_for_a_value_nor_a_value_for_a_switch(setting):
+    with pytest.raises(SettingError, match=f"{next(iter(setting))} must be"):
+        oe.ImportanceSampling(**setting)

@@ -6,11 +6,13 @@ import pytest
 from gymnasium import spaces
 
 import offeval as oe
+from benchmarks import improvement_control as control
 from offeval.errors import DataError, PolicyError, SettingError
 from offeval.estimators import Estimator
 from offeval.improvement.holdout import split
+from offeval.improvement.masks import with_masks_in_policies
 from offeval.inference import Finding
-from offeval.problem import Problem
+from offeval.problem import Problem, Target
 from offeval_envs import RandomMDP
 
 UNIFORM = oe.Policy.uniform()
@@ -128,6 +130,60 @@ def test_a_gain_that_the_judge_doubts_is_not_taken(has_model, code):
     assert code in [finding.code for finding in doubted.findings]
 
 
+def test_a_kernel_solve_does_not_confirm_its_own_choice_on_a_log_with_masks():
+    system, start = control.Pendulum(is_discrete=True), control.swing_up(0.1)
+    data = control.log_of(system, control.swing_up(0.7), 18, 100, 2, mask=[1, 1, 1])
+    options = {"gamma": system.gamma, "effort": "quick"}
+    unchecked = oe.improve(data, start, judge=oe.MinimaxQ(oe.Kernel()), **options)
+    assert unchecked.gain.interval[0] > 0 > control.value(system, unchecked.policy) - control.value(system, start) + 100
+    assert not oe.improve(data, start, **options).improved
+
+
+def drifting(episodes):
+    """The actions are pushes of −1, 0 and 1, and the second is forbidden."""
+    system, space = control.Drift(1, gamma=0.7), spaces.Discrete(3, start=-1)
+    start = oe.Policy.from_probs(lambda seen: np.tile([0.5, 0, 0.5], (len(seen), 1)))
+    start = start.on(spaces.Box(-np.inf, np.inf, (1,)), space)
+    data = control.log_of(system, start, episodes, 4, 0, mask=[1, 0, 1], action_space=space)
+    return system, start, oe.improve(data, start, gamma=system.gamma, effort="quick")
+
+
+def test_a_model_confirms_a_real_gain_on_a_log_with_masks():
+    system, start, better = drifting(500)
+    assert better.gain.value == pytest.approx(control.value(system, better.policy) - control.value(system, start), 0.25)
+    assert better.policy.probs([[-0.8], [0.8]]).tolist() == [[0, 0, 1], [1, 0, 0]]
+
+
+def test_a_gain_over_many_steps_is_not_taken_where_no_model_can_check_it():
+    *_, better = drifting(190)
+    assert not better.improved
+    assert "no-model" in [finding.code for finding in better.findings]
+
+
+def test_the_model_s_policies_obey_the_masks_of_the_nearest_logged_state():
+    data = one_step([0, 2], [0, 0], spaces.Discrete(3), [[-1.0], [1.0]], action_masks=[[1, 1, 0], [0, 0, 1]])
+    problem = Problem(data, 0.9)
+    [target] = with_masks_in_policies(problem, [Target.of(problem, UNIFORM).policy])
+    assert target.actions_at(np.array([[-0.2], [50]]), None, "").weights.tolist() == [[0.5, 0.5, 0], [0, 0, 1]]
+    assert target.policy.sample([[3.0]], np.random.default_rng(0)) == 2
+
+
+def test_no_gain_is_claimed_over_an_action_that_was_never_logged():
+    data = one_step([0] * 90 + [2] * 10, [0] * 90 + [1] * 10, spaces.Discrete(3))
+    assert oe.improve(data, oe.Policy.from_table([[1, 0, 0]]), gamma=0.9).improved
+    assert not oe.improve(data, oe.Policy.from_table([[0, 1, 0]]), gamma=0.9).improved
+
+
+def test_a_loop_that_pays_for_ever_is_no_finite_gain():
+    ends = [0, 1] * 20
+    data = oe.Dataset.from_arrays(
+        observations=[0] * 40, actions=ends, rewards=[1, 0] * 20, next_observations=[0] * 40, terminated=ends
+    )
+    better = oe.improve(data, UNIFORM, gamma=1)
+    assert not better.improved
+    assert "never-ends" in [finding.code for finding in better.findings]
+
+
 def test_the_parts_share_no_episode():
     data = random_mdp().sample_log(UNIFORM, 40, 10, 0)
     choosing, measuring = (part.data for part in split(Problem(data, 0.9), 0.25))
@@ -159,6 +215,14 @@ def test_continuous_actions_improve_within_the_log(dosing):
     assert np.mean((better.policy.sample(x, rng) - x / 2) ** 2) < 0.005
     assert better.gain.value == pytest.approx(1 / 12, rel=0.2)
     assert better.policy.sample([[30.0]], rng) == 0  # far from the log, the starting policy acts
+
+
+def test_continuous_actions_of_several_columns():
+    rng = np.random.default_rng(0)
+    x, doses = rng.uniform(-1, 1, (2, 2000, 3))
+    data = one_step(doses, -((doses - x / 2) ** 2).sum(axis=1), spaces.Box(-1, 1, (3,)), x)
+    policy = oe.improve(data, UNIFORM, gamma=1, effort="quick").policy
+    assert np.mean((policy.sample(x, rng) - x / 2) ** 2) < 0.1 * np.mean((doses - x / 2) ** 2)
 
 
 def test_continuous_actions_stay_within_the_logged_range():
@@ -198,7 +262,9 @@ def test_the_policy_acts_in_an_env_with_states_that_the_log_lacks():
     assert oe.MDP.from_env(env).table(policy)[15].tolist() == [0.25] * 4
 
 
-@pytest.mark.parametrize("setting", [{"step": 2}, {"step": "big"}, {"held_out": 0}, {"iterations": 0}, {"level": 1}])
+@pytest.mark.parametrize(
+    "setting", [{"step": 2}, {"step": "big"}, {"held_out": 0}, {"held_out": "a"}, {"iterations": 0}, {"level": 1}]
+)
 def test_bad_settings_are_named(setting):
     with pytest.raises(SettingError, match=next(iter(setting))):
         oe.improve(one_step([0, 1], [0, 1], None), UNIFORM, gamma=0.9, **setting)

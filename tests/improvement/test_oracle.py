@@ -99,6 +99,23 @@ def test_the_kernel_s_shortcut_agrees_with_q_pair_by_pair(smooth_log):
     assert menu_table(oracle.q_function.function, states, menu) == pytest.approx(slow, abs=2e-3)
 
 
+def test_an_advantage_through_an_action_that_was_never_logged_is_not_trusted():
+    x, actions = np.linspace(-1, 1, 200)[:, None], np.arange(200) % 2
+    data = oe.Dataset.from_arrays(
+        observations=x, actions=actions, rewards=actions, terminated=[1] * 200, action_space=spaces.Discrete(3)
+    )
+    always = [oe.Policy.from_function(lambda x, action=action: np.full(len(x), action)) for action in range(3)]
+    oracle = oe.advantage_oracle(data, always[0], gamma=GAMMA)
+    logged, unseen = map(oracle.policy_advantage, always[1:])
+    assert (logged.verdict, unseen.verdict, unseen.trusted) == ("better", "cannot tell", False)
+
+
+def test_an_unknown_measure_is_refused_also_for_a_table():
+    mdp, policy, _ = problem()
+    with pytest.raises(SettingError, match="measure"):
+        noiseless_oracle(mdp, policy, measure="everywhere")
+
+
 def test_an_estimator_without_q_is_refused():
     mdp, policy, behavior = problem()
     oracle = oe.advantage_oracle(

@@ -43,9 +43,14 @@ class ImportanceSampling(Estimator):
     """The q that values what follows the cut of an episode: by default a minimax solve. None counts it as 0."""
 
     def __post_init__(self) -> None:
-        if isinstance(self.behavior, str) and self.behavior not in ("logged", "estimated"):
+        for name in ("per_decision", "self_normalised"):
+            if not isinstance(getattr(self, name), bool | np.bool_):
+                raise SettingError(f"{name} must be True or False, not {getattr(self, name)!r}.")
+        if self.behavior is None or (isinstance(self.behavior, str) and self.behavior not in ("logged", "estimated")):
             raise SettingError(f'behavior must be "logged", "estimated" or a policy, not {self.behavior!r}.')
-        if isinstance(self.tail, str) and self.tail != "fitted":
+        if isinstance(self.q, bool | str):
+            raise SettingError(f"q must be an estimator, a q function or None, not {self.q!r}.")
+        if isinstance(self.tail, bool | str) and self.tail != "fitted":
             raise SettingError(f'tail must be "fitted", an estimator, a q function or None, not {self.tail!r}.')
 
     @property
