@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from offeval.arrays import Floats, add_up
-from offeval.estimators.bounds import value_bounds
+from offeval.estimators.bounds import plausible_values, value_bounds
 from offeval.estimators.equations import BellmanMoments, Equations
 from offeval.estimators.estimator import Estimator, Fit
 from offeval.estimators.minimax import MinimaxQ
@@ -43,13 +43,16 @@ class PooledTable(Estimator):
         values, weights = moments.for_values(prior, None), moments.for_weights(None, None)
         looping = values.following.diagonal() / values.current.diagonal()
         prior_rows = (PRIOR_ROWS + PRIOR_ROWS_IN_A_LOOP * looping**2) * _noise_share(problem, counts, sums, squares)
-        system = _factor(values, prior_rows / rows * (self.prior is None))
+        prior_rows *= self.prior is None
+        system = _factor(values, prior_rows / rows)
         q = LinearFunction(pairs, values.solve(lambda right, _: system.solve(right)), prior)
         w = LinearFunction(pairs, weights.solve(lambda right, _: system.adjoint(right)))
         returns = returns_of(target, [q], [w])
         # A pair's own mean hides some of its noise from the residuals: all of it, if it was logged once.
         noise = returns.bellman_error * np.sqrt(rows / max(rows - pairs.size, 1))
-        hidden = noise * values.current.diagonal() * w.coefficients.sum(axis=1) / problem.weight_scale / counts
+        # A loop multiplies that doubt, but no further than to the range of values.
+        doubts = np.minimum(noise / counts, (1 - looping + prior_rows / counts) * np.ptp(plausible_values(problem)) / 2)
+        hidden = doubts * values.current.diagonal() * w.coefficients.sum(axis=1) / problem.weight_scale
         scores = Scores(returns.from_q, returns.influence, hidden)
         diagnostics = returns.diagnostics | {"row_noise": float(noise)}
         return Fit(scores, q, w, returns.visits, has_named_states(problem), diagnostics=diagnostics)

@@ -11,6 +11,7 @@ from offeval.errors import DataError, PolicyError, SettingError
 from offeval.estimators import Estimator
 from offeval.improvement.holdout import split
 from offeval.improvement.masks import with_masks_in_policies
+from offeval.improvement.table import CautiousTable
 from offeval.inference import Finding
 from offeval.problem import Problem, Target
 from offeval_envs import RandomMDP
@@ -172,6 +173,17 @@ def test_no_gain_is_claimed_over_an_action_that_was_never_logged():
     data = one_step([0] * 90 + [2] * 10, [0] * 90 + [1] * 10, spaces.Discrete(3))
     assert oe.improve(data, oe.Policy.from_table([[1, 0, 0]]), gamma=0.9).improved
     assert not oe.improve(data, oe.Policy.from_table([[0, 1, 0]]), gamma=0.9).improved
+
+
+def test_a_rare_pair_that_led_back_to_itself_does_not_swamp_the_doubt():
+    """One start in 400 is a state whose only row loops. It can move the value by 2 / 400 at the most."""
+    states = np.r_[np.zeros(399, int), 1]
+    rewards = np.r_[np.random.default_rng(0).choice([-1, 1], 399), 0]
+    data = oe.Dataset.from_arrays(
+        observations=states, actions=0 * states, rewards=rewards, next_observations=states, terminated=1 - states
+    )
+    doubts = CautiousTable().fit(Target.of(Problem(data, 0.99), UNIFORM)).scores.fitting
+    assert np.abs(doubts).max() < 2 / 400
 
 
 def test_a_loop_that_pays_for_ever_is_no_finite_gain():
