@@ -22,6 +22,8 @@ class Contest:
     kernel_error: float
     distance: float
     """Between the two values."""
+    kernel_doubt: float
+    """What the kernel solve's bias adds to an interval, judging by its noise and by its distance from the model."""
 
     @staticmethod
     def between(target: Target, model: Fit, kernel: Fit) -> "Contest":
@@ -33,7 +35,7 @@ class Contest:
         kernel_error = KERNEL_ERROR_FACTOR * kernel.scores.standard_error / min(1, max(SMALLEST_RESIDUAL_RATIO, ratio))
         if ratio < CLEARLY_BETTER_RATIO:  # then a distance that the model's error cannot cover is the kernel's bias
             kernel_error = max(kernel_error, distance - MOST_DISAGREEMENT * model_error)
-        return Contest(model_error, kernel_error, distance)
+        return Contest(model_error, kernel_error, distance, math.hypot(kernel.scores.standard_error, distance / 2))
 
     @property
     def kernel_share(self) -> float:

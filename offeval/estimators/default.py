@@ -67,7 +67,7 @@ def _weigh(target: Target, model: Fit) -> Fit:
     scores = Scores(
         (1 - share) * own.value + share * other.value,
         (1 - share) * own.influence + share * other.influence,
-        unshared=math.hypot((1 - share) * own.unshared, share * other.standard_error),
+        unshared=math.hypot((1 - share) * own.unshared, share * contest.kernel_doubt),
     )
     winner = kernel if share > 0.5 else model
     return _explained(

@@ -22,6 +22,7 @@ from offeval.problem import Target
 CRITIC = MinimaxQ(Kernel(centres=300))
 """Its q says which of the model's errors matter, and its w how often the policy meets them."""
 OCCUPANCY_SAMPLE = 2048
+UNCHECKED_SHARE = 0.8
 MOST_EXTRA_STRAYING = 0.03
 MOST_UNFINISHED = 0.01
 NEVER_ENDS_IN_MODEL = Finding(
@@ -59,7 +60,7 @@ class Model(Estimator):
         of_starts = influence_of(problem, start_values(target, critic.q), np.zeros(len(problem.rows)))
         of_rows, unexplained = critic.scores.influence - of_starts, min(1.0, check.residual_ratio)
         # Errors off the logged rows escape the check. They grow with those on them, and with the roughness of q.
-        unchecked = math.sqrt(unexplained) * float(np.linalg.norm(of_rows)) / 2
+        unchecked = UNCHECKED_SHARE * math.sqrt(unexplained) * float(np.linalg.norm(of_rows))
         # The correction is only as good as the critic, which is poor where the model explains its errors away.
         scores = Scores(
             value + self.correction * unexplained * check.clear_gap,

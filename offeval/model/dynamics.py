@@ -21,6 +21,7 @@ PRECISE_ENOUGH = 0.003
 MOST_SHOCKS = 60_000
 HONEST = 0.95
 MOSTLY_NOISE = 0.8
+PLENTY_OF_ROWS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +30,7 @@ class Dynamics:
     network: DenseNetwork
     noise: Noise
     is_settled: bool
-    """Whether another fit would come out much the same: rows are plenty, and all that is left is noise."""
+    """Whether another fit would come out much the same: the error is tiny, or it is noise and rows are plenty."""
 
     @staticmethod
     def fit(
@@ -58,7 +59,7 @@ class Dynamics:
         pool = np.r_[held_out, training[: MOST_SHOCKS * is_honest]]
         spreads = outcomes.read(network(inputs[pool]), inputs[pool], rows.states[pool]).spreads
         noise = Noise.fit(inputs[pool], residuals_of(network, pool), spreads, shares, rng)
-        is_settled = not trained.is_limited_by_data and all(is_precise | (shares > MOSTLY_NOISE))
+        is_settled = all(is_precise | ((shares > MOSTLY_NOISE) & (len(rows) >= PLENTY_OF_ROWS)))
         return Dynamics(outcomes, network, noise, is_settled)
 
     def predict(self, inputs: Floats, states: Encoded) -> Prediction:

@@ -16,7 +16,7 @@ RATE = 0.02
 CHECKS = (0.025, 0.05, 0.1, 0.17, 0.25, 0.35, 0.5, 0.75, 1.0)
 """The shares of a run after which the held-out error is measured."""
 EARLY = 0.25
-OVERFIT = 1.03
+OVERFIT = 1.004
 SHORTER_RUN = 1.3
 """Times the steps that did best: a schedule that decays needs more of them to get as far."""
 HELD_OUT_SHARE = 0.15
@@ -62,21 +62,24 @@ def train(
 
     `loss` and `error` both take the outputs and the numbers of their rows.
     """
-    checks = {max(1, round(share * len(batches))): share for share in CHECKS}
+    checks = {max(1, round(share * len(batches))) for share in CHECKS}
     seen = batches.ravel()[: len(held_out)]
     held_out_errors: dict[int, float] = {}
     seen_errors: dict[int, float] = {}
-    early = start
+    snapshots: dict[int, DenseNetwork] = {}
+
+    def early(steps: int, network: DenseNetwork) -> DenseNetwork:
+        return snapshots.get(max((step for step in snapshots if step <= EARLY * steps + 1), default=0), network)
+
     for step, network in enumerate(start.training(inputs, batches, loss, RATE), start=1):
         if step not in checks:
             continue
         held_out_errors[step], seen_errors[step] = (error(network(inputs[rows]), rows) for rows in (held_out, seen))
-        if checks[step] <= EARLY:
-            early = DenseNetwork(tuple(layer.copy() for layer in network.layers))
-        best, is_last = min(held_out_errors, key=held_out_errors.__getitem__), step == len(batches)
-        recent = min(list(held_out_errors.values())[-1 if is_last else -3 :])
+        snapshots[step] = network.copy()
+        best = min(held_out_errors, key=held_out_errors.__getitem__)
+        recent = min(list(held_out_errors.values())[-1 if step == len(batches) else -3 :])
         if recent > OVERFIT * held_out_errors[best] and seen_errors[step] < seen_errors[best]:
             *_, shorter = start.training(inputs, batches[: round(SHORTER_RUN * best)], loss, RATE)
-            if not is_last or error(shorter(inputs[held_out]), held_out) < held_out_errors[step]:
-                return Trained(shorter, shorter, is_limited_by_data=True)
-    return Trained(network, early, is_limited_by_data=False)
+            if error(shorter(inputs[held_out]), held_out) < held_out_errors[step]:
+                return Trained(shorter, early(best, shorter), is_limited_by_data=True)
+    return Trained(network, early(len(batches), network), is_limited_by_data=False)

@@ -33,6 +33,9 @@ class DenseNetwork:
         layers[-1] *= 0.05
         return DenseNetwork(tuple(layer.astype(np.float32) for layer in layers))
 
+    def copy(self) -> "DenseNetwork":
+        return DenseNetwork(tuple(layer.copy() for layer in self.layers))
+
     def __call__(self, inputs: Floats) -> Floats:
         import torch
 
@@ -71,7 +74,7 @@ class DenseNetwork:
 
         from offeval.functions.neural.optimiser import FIXED_TARGETS, RotatedAdam
 
-        live = DenseNetwork(tuple(layer.copy() for layer in self.layers))
+        live = self.copy()
         layers = [torch.nn.Parameter(torch.from_numpy(layer)) for layer in live.layers]
         optimiser = RotatedAdam([torch.nn.ParameterList([layer]) for layer in layers], FIXED_TARGETS)
         features = torch.from_numpy(inputs)

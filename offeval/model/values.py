@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from offeval.arrays import Encoded, Floats
+from offeval.arrays import Encoded, Floats, Ints
 from offeval.functions.pair_functions import PointwiseFunction
 from offeval.model.network import DenseNetwork
 from offeval.model.rollouts import Layer
@@ -35,7 +35,10 @@ class NetworkFunction(PointwiseFunction):
     spread: float
 
     def values(self, states: Encoded, actions: Encoded) -> Floats:
-        return self.level + self.spread * self.network(self.inputs(states, actions)).astype(np.float64)
+        return self.of_inputs(self.inputs(states, actions))
+
+    def of_inputs(self, inputs: Floats) -> Floats:
+        return self.level + self.spread * self.network(inputs).astype(np.float64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,37 +83,34 @@ class LazyValues(PointwiseFunction):
         traced = np.concatenate([self.inputs(layer.states, layer.actions) for layer in self.trace])
         first = self._trace_returns(np.full(len(traced), self._mean_return()), decay=1.0)
         level, spread = float(first.mean()), float(first.std()) + 1e-2 * abs(float(first.mean())) + 1e-12
-        # Early steps matter most, but q must also be right along the whole of a run.
-        chances = np.concatenate([layer.weight**0.5 * layer.has_target for layer in self.trace])
-        chances = np.r_[(1 - LOGGED_SHARE) * chances / chances.sum(), np.full(LOGGED_ROWS, LOGGED_SHARE / LOGGED_ROWS)]
-        targets = torch.from_numpy((np.r_[(first - level) / spread, np.zeros(LOGGED_ROWS)]).astype(np.float32))
+        targets = torch.from_numpy(np.r_[(first - level) / spread, np.zeros(LOGGED_ROWS)].astype(np.float32))
 
         def loss(outputs: "Tensor", rows: "Tensor") -> "Tensor":
             return (outputs[:, 0] - targets[rows]).square().mean()
 
-        start, batches = (
-            DenseNetwork.random([traced.shape[1], *WIDTHS, 1], rng),
-            rng.choice(len(chances), (STEPS, BATCH), p=chances),
-        )
-        for step, network in enumerate(
-            start.training(np.vstack([traced, self.logged_pairs]), batches, loss, RATE), start=1
-        ):
+        start = DenseNetwork.random([traced.shape[1], *WIDTHS, 1], rng)
+        training = start.training(np.vstack([traced, self.logged_pairs]), self._batches(rng), loss, RATE)
+        for step, network in enumerate(training, start=1):
             if step % STEPS_PER_BACKUP == 0 and step < STEPS:
-                on_trace, following = (
-                    (level + spread * network(part)[:, 0]).clip(*self.bounds) for part in (traced, self.logged_next)
-                )
-                backups = self.logged_rewards + self.logged_discounts * following
-                targets[:] = torch.from_numpy(
-                    (np.r_[self._trace_returns(on_trace, TRACE_DECAY), backups] - level) / spread
-                )
+                fitted = NetworkFunction(self.inputs, network, level, spread)
+                targets[:] = torch.from_numpy((self._backups(fitted, traced) - level) / spread)
         return NetworkFunction(self.inputs, network, level, spread)
 
+    def _batches(self, rng: np.random.Generator) -> Ints:
+        """Places among the traced pairs, then the logged ones. Early steps matter most, but late ones count too."""
+        traced = np.concatenate([layer.weight**0.5 * layer.has_target for layer in self.trace])
+        chances = np.r_[(1 - LOGGED_SHARE) * traced / traced.sum(), np.full(LOGGED_ROWS, LOGGED_SHARE / LOGGED_ROWS)]
+        return rng.choice(len(chances), (STEPS, BATCH), p=chances)
+
+    def _backups(self, q: NetworkFunction, traced: Floats) -> Floats:
+        on_trace = self._trace_returns(q.of_inputs(traced)[:, 0].clip(*self.bounds), TRACE_DECAY)
+        following = q.of_inputs(self.logged_next)[:, 0].clip(*self.bounds)
+        return np.r_[on_trace, self.logged_rewards + self.logged_discounts * following]
+
     def _mean_return(self) -> float:
-        rewards, chances = (
-            np.concatenate(part)
-            for part in zip(*((layer.rewards, layer.end_chances) for layer in self.trace), strict=True)
-        )
-        return float(np.clip(rewards.mean() / (1 - self.gamma * (1 - chances.mean()) + 1e-9), *self.bounds))
+        reward = np.concatenate([layer.rewards for layer in self.trace]).mean()
+        end_chance = np.concatenate([layer.end_chances for layer in self.trace]).mean()
+        return float(np.clip(reward / (1 - self.gamma * (1 - end_chance) + 1e-9), *self.bounds))
 
     def _trace_returns(self, values: Floats, decay: float) -> Floats:
         """λ-returns along the trace. A run that stopped without ending keeps its present value."""
