@@ -1,7 +1,7 @@
 """How much `improve` and the other consumers of the oracle gain, judged by exact values or by simulation.
 
 python -m benchmarks.improvement tabular | small | masks | columns | online | consumers
-python -m benchmarks.improvement stored FOLDER START [--cql STEPS] [--subsets]
+python -m benchmarks.improvement stored FOLDER START [--cql STEPS] [--seed N]
 """
 
 import argparse
@@ -14,7 +14,7 @@ import numpy as np
 import offeval as oe
 import offeval_envs
 from benchmarks.improvement_control import columns, masks, timed
-from benchmarks.improvement_stored import stored, subsets
+from benchmarks.improvement_stored import stored
 from offeval.estimators import Estimator, Fit
 from offeval.functions.pair_functions import TableFunction
 from offeval.improvement import LogOracle, online_cpi, policy_gradient, politex
@@ -172,11 +172,9 @@ if __name__ == "__main__":
     parser.add_argument("folder", nargs="?", type=Path, help="a stored task")
     parser.add_argument("start", nargs="?", help="the name of the task's policy to start from")
     parser.add_argument("--cql", type=int, default=0, metavar="STEPS", help="also train d3rlpy's DiscreteCQL")
-    parser.add_argument("--subsets", action="store_true", help="run on small parts of the log")
+    parser.add_argument("--seed", type=int, default=0, help="for a stored task")
     options = parser.parse_args()
-    if options.part == "stored" and options.subsets:
-        subsets(options.folder, options.start)
-    elif options.part == "stored":
-        stored(options.folder, options.start, options.cql)
+    if options.part == "stored":
+        stored(options.folder, options.start, options.cql, options.seed)
     else:
         parts[options.part]()

@@ -14,27 +14,16 @@ from benchmarks.task_folder import read_task
 SIMULATED_EPISODES, SIMULATED_STEPS = 1000, 700
 
 
-def stored(folder, start_name, cql_steps):
+def stored(folder, start_name, cql_steps, seed):
     task = read_task(folder)
     start, truth = task.policies[start_name], true_values(folder, task)
     importlib.import_module("torch")  # its import is charged to neither side
-    better, seconds = timed(oe.improve, task.data, start, gamma=task.gamma)
+    better, seconds = timed(oe.improve, task.data, start, gamma=task.gamma, seed=seed)
     print(f"{start_name}: {truth(start)}; the task states {task.values[start_name]:.4g}")
     print(f"improve: {truth(better.policy)} in {seconds:.1f} s; {better}")
     if cql_steps:
         policy, seconds = timed(discrete_cql, task, cql_steps)
         print(f"DiscreteCQL, {cql_steps:,} steps: {truth(policy)} in {seconds:.1f} s")
-
-
-def subsets(folder, start_name):
-    """Parts of the log that are too small, or nearly so."""
-    task = read_task(folder)
-    start, truth = task.policies[start_name], true_values(folder, task)
-    print(f"{start_name}: {truth(start)}")
-    for seed, episodes in enumerate([12, 19, 40, 130] * 3):
-        part = task.data.subset(np.random.default_rng(seed).permutation(len(task.data.episodes))[:episodes])
-        better = oe.improve(part, start, gamma=task.gamma)
-        print(f"{episodes} episodes: {better}", truth(better.policy) if better.improved else "")
 
 
 def discrete_cql(task, steps):
