@@ -8,6 +8,7 @@ from offeval.estimators.estimator import Estimator, Fit
 from offeval.estimators.minimax import MinimaxQ
 from offeval.estimators.model_based import CRITIC, Model
 from offeval.estimators.pooled import PooledTable
+from offeval.estimators.sharpened import Sharpened
 from offeval.functions import FunctionClass, Kernel, Neural, Tabular
 from offeval.functions.neural.inputs import image_shape
 from offeval.functions.tabular import suits_a_table
@@ -15,7 +16,8 @@ from offeval.inference import Finding, Scores
 from offeval.model import obstacle_to_modelling
 from offeval.problem import Problem, Target
 
-KERNEL = MinimaxQ(Kernel())
+KERNEL = Sharpened(MinimaxQ(Kernel()))
+SMALL_KERNEL = Sharpened(CRITIC)
 NETWORK = MinimaxQ(Neural())
 REFIT_SHARE = 0.3
 
@@ -60,8 +62,8 @@ def _weigh(target: Target, model: Fit) -> Fit:
     """Blend the model with the kernel solve, each in inverse proportion to its likely squared error."""
     kernel = CRITIC.fit_once(target)
     contest = Contest.between(target, model, kernel)
-    if contest.kernel_share > REFIT_SHARE:  # it matters, so it gets its full size
-        kernel = KERNEL.fit_once(target)
+    if contest.kernel_share:  # it matters, so it gets its correction, and its full size if it matters much
+        kernel = (KERNEL if contest.kernel_share > REFIT_SHARE else SMALL_KERNEL).fit_once(target)
         contest = Contest.between(target, model, kernel)
     share, own, other, figures = contest.kernel_share, model.scores, kernel.scores, model.diagnostics
     scores = Scores(

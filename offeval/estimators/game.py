@@ -14,6 +14,10 @@ from offeval.solver import Constraints, Saddle, SquareSystem
 from offeval.solver.radius import RIDGE_RANGE
 
 EVIDENCE_ROUNDS = 20
+STABILITY_RIDGES = 0.1 ** np.arange(2, 14)
+STABILITY_BACKUPS = 12
+MOST_GROWTH = 1.1
+STABILITY_MARGIN = 30
 UNDERSMOOTHING = 0.01
 """The ridge that is best for q is too strong for the return: noise averages out there, but shrinkage does not."""
 
@@ -96,15 +100,33 @@ class Game:
 
         It is the Bellman errors' variance over the function's, so it vanishes where the log leaves no doubt.
         """
-        ridge = 1e-7
+        least = self._least_stable_ridge()
+        ridge = max(1e-7, least)
         for _ in range(EVIDENCE_ROUNDS):
             x = self._with_ridge(ridge)
             freedom = self.saddle.degrees_of_freedom(ridge)
             signal = x[:, 0] @ self._penalty @ x[:, 0] / max(freedom, 1e-300)
-            previous, ridge = ridge, float(np.clip(noise_of(x) / max(rows - freedom, 1) / (signal or 1), *RIDGE_RANGE))
+            previous, ridge = (
+                ridge,
+                float(np.clip(noise_of(x) / max(rows - freedom, 1) / (signal or 1), least, RIDGE_RANGE[1])),
+            )
             if abs(np.log(ridge / previous)) < 0.1:
                 break
-        return UNDERSMOOTHING * ridge
+        return UNDERSMOOTHING * ridge if self.equations.order is None else max(UNDERSMOOTHING * ridge, least)
+
+    def _least_stable_ridge(self) -> float:
+        """A horizon repeats the backup, which off-policy can grow without bound unless the ridge damps it."""
+        if self.equations.order is None or len(self.equations.order) == 1:
+            return RIDGE_RANGE[0]
+        start = np.random.default_rng(0).standard_normal(len(self.measure_gram))
+        for ridge in STABILITY_RIDGES:
+            x, sizes = start, []
+            for _ in range(STABILITY_BACKUPS):
+                x = self.saddle.solve(self.equations.following @ x, ridge)
+                sizes.append(np.sqrt(abs(x @ self._penalty @ x)))
+            if sizes[-1] > MOST_GROWTH * sizes[STABILITY_BACKUPS // 2]:
+                return STABILITY_MARGIN * ridge
+        return RIDGE_RANGE[0]
 
     @cached_property
     def _penalty(self) -> Floats:

@@ -162,13 +162,20 @@ class Minimax(Estimator):
         return Game(
             equations,
             companion,
-            dense(gram_under(self._measure(target), target, own, without)),
+            self._measure_weight(target) * dense(gram_under(self._measure(target), target, own, without)),
             float(self._is_held_by_norm(target)) if self.penalty is None else self.penalty,
             np.eye(equations.current.shape[0]) if is_class_ball else log_axes(target.problem, other, without),
             log_axes(target.problem, own, without) if holds_unseen else None,
             self._regulariser(target),
             self._slope(companion),
         )
+
+    def _measure_weight(self, target: Target) -> float:
+        """A level of q shows in the moments only 1 − γ times, so by default its norm must not count for more."""
+        is_default = self.measure is None and self.regulariser is None and self._is_held_by_norm(target)
+        if not is_default or target.problem.horizon or learned.is_learned(self._feature_maps(target)[0]):
+            return 1.0
+        return (1 - target.problem.mean_discount) ** 2
 
     def _gradient(self, target: Target, companion: Equations, without: int | None) -> Callable[[Floats], Floats]:
         """That of the objective's own terms, which the discriminator must offset."""

@@ -10,6 +10,7 @@ from offeval.estimators.moments import sums_by
 from offeval.estimators.visits import Visits, row_visits, visits_by_step
 from offeval.functions import PairFunction
 from offeval.functions.bellman import bellman_errors
+from offeval.functions.pair_functions import RowFunction
 from offeval.inference import Finding, Scores
 from offeval.inference.scores import centred
 from offeval.problem import Problem, Target
@@ -36,7 +37,7 @@ def start_values(target: Target, q: PairFunction) -> Floats:
     return np.concatenate([q.expected(states, target.start_actions[span])[:, 0] for span, states in blocks])
 
 
-def returns_of(target: Target, qs: Sequence[PairFunction], ws: Sequence[PairFunction]) -> Returns:
+def returns_of(target: Target, qs: Sequence[PairFunction], ws: Sequence[RowFunction]) -> Returns:
     """Given one q and one w they serve all rows. Given one of each for every fold, a row meets those of its fold."""
     problem = target.problem
     sums, corrections, shares = map(np.concatenate, zip(*target.over_shards(_sums_in, qs, ws), strict=True))
@@ -54,7 +55,7 @@ def returns_of(target: Target, qs: Sequence[PairFunction], ws: Sequence[PairFunc
     )
 
 
-def _sums_in(shard: Target, qs: Sequence[PairFunction], ws: Sequence[PairFunction]) -> tuple[Floats, Floats, Floats]:
+def _sums_in(shard: Target, qs: Sequence[PairFunction], ws: Sequence[RowFunction]) -> tuple[Floats, Floats, Floats]:
     """A row of sums for each block; then each unit's part of the correction, and its share of the log."""
     problem, sums = shard.problem, []
     corrections = np.empty(len(problem.rows))

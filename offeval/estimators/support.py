@@ -7,6 +7,7 @@ from itertools import chain
 import numpy as np
 
 from offeval.arrays import Bools, Encoded, Floats
+from offeval.estimators.propensities import Habits
 from offeval.estimators.visits import RowVisits, Visits
 from offeval.functions.embedding import Embedding, nearest_points
 from offeval.functions.tabular import PairIndicators, logged_pairs
@@ -75,8 +76,10 @@ def outside_neighbourhoods(target: Target, visits: Visits | None) -> Outside:
 
 
 def outside_among(problem: Problem, states: Encoded, actions: Encoded) -> Outside:
-    """The share of these equally likely pairs that have no near neighbour in the log, beyond the usual share."""
+    """The share of these equally likely pairs that the log has nothing like, beyond the usual share."""
     is_outside = problem.shared("neighbourhoods", lambda: Neighbourhoods.of(problem)).excludes(states, actions)
+    if habits := Habits.of(problem):  # among many features, distance hides the few that decided the logged action
+        is_outside |= habits.excludes(states, actions)
     # The logging policy itself strays now and then; only the excess is the target's.
     usual = 1.5 * (1 - USUAL_SHARE)
     excess = max(0.0, is_outside.mean() - usual) / (1 - usual)

@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 import numpy as np
 
 from offeval.arrays import Floats
-from offeval.functions import PairFunction
 from offeval.functions.bellman import by_step
+from offeval.functions.pair_functions import RowFunction
 from offeval.problem import Block, Problem, Target
 
 T = TypeVar("T")
@@ -27,7 +27,7 @@ class RowVisits:
 class Visits(RowVisits):
     """With the weight functions that gave them, and their sums over the whole log."""
 
-    ws: Sequence[PairFunction]
+    ws: Sequence[RowFunction]
     mass: float
     """E total."""
     onward_mass: float
@@ -42,12 +42,12 @@ class Visits(RowVisits):
         return target.over_shards(work, self, *arguments)
 
 
-def visits_by_step(problem: Problem, ws: Sequence[PairFunction], block: Block) -> Floats:
+def visits_by_step(problem: Problem, ws: Sequence[RowFunction], block: Block) -> Floats:
     """(rows, steps). Given one w for every fold, a row meets that of its fold."""
     return by_step(problem, ws[block.fold % len(ws)].logged(block)) / problem.weight_scale
 
 
-def row_visits(problem: Problem, ws: Sequence[PairFunction]) -> RowVisits:
+def row_visits(problem: Problem, ws: Sequence[RowFunction]) -> RowVisits:
     total = np.empty(len(problem.rows))
     onward = total if problem.horizon is None else np.empty(len(total))
     for block in problem.blocks(ws[0].width):
@@ -57,5 +57,5 @@ def row_visits(problem: Problem, ws: Sequence[PairFunction]) -> RowVisits:
     return RowVisits(total, onward)
 
 
-def _on_shard(shard: Target, ws: Sequence[PairFunction], work: Callable[..., T], *arguments: Any) -> T:
+def _on_shard(shard: Target, ws: Sequence[RowFunction], work: Callable[..., T], *arguments: Any) -> T:
     return work(shard, row_visits(shard.problem, ws), *arguments)

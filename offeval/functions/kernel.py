@@ -9,6 +9,7 @@ from offeval.arrays import Encoded, Floats, Ints, draw_columns
 from offeval.errors import SettingError
 from offeval.functions.embedding import Embedding, squared_distances
 from offeval.functions.features import FeatureMap, FunctionClass
+from offeval.functions.tabular import suits_a_table
 from offeval.policies import WeightedActions
 from offeval.problem import Problem, States, Target
 from offeval.spaces import RowIndex
@@ -23,7 +24,7 @@ ACTION_BANDWIDTH = 3.0
 CATEGORY_BANDWIDTH = 6.0
 OUTLIER_PULL = 0.3
 DECORRELATION = 0.5
-CONSTANT = 30.0
+CONSTANT = 1000.0
 """The constant feature is large, so that the level of a function costs next to nothing in its norm."""
 SMALLEST_EIGENVALUE = 1e-5
 """Below this, a direction of the kernel matrix is lost in the rounding of single precision."""
@@ -57,6 +58,9 @@ class Kernel(FunctionClass):
         state_scale = float(1 / (self.bandwidth * STATE_BANDWIDTH * np.sqrt(states.columns)))
         action_scale = float(1 / (self.bandwidth * action_bandwidth * np.sqrt(actions.columns)))
         state_points, action_points = states(sample.states) * state_scale, actions(sample.actions) * action_scale
+        if problem.folds > 1 and data.action_schema.is_finite and not suits_a_table(problem):
+            # A centre on a held-out row's own action would tell the fit of that action, and bias cross-fitting.
+            action_points = problem.rng("kernel actions").permutation(action_points)
         chosen = _spread_out(np.hstack([state_points, action_points]), count, problem.rng("kernel centres"))
         state_centres, action_centres = state_points[chosen], action_points[chosen]
         gram = _matern(*[state_centres.astype(float)] * 2) * _gaussian(*[action_centres.astype(float)] * 2)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,6 +14,15 @@ from offeval.functions.features import FeatureMap
 from offeval.policies import WeightedActions
 from offeval.problem import Block, States
 from offeval.spaces import Schema
+
+
+class RowFunction(Protocol):
+    """A function that is known at least on the logged rows."""
+
+    @property
+    def width(self) -> int: ...
+
+    def logged(self, block: Block) -> Floats: ...
 
 
 class PairFunction(ABC):

@@ -16,6 +16,7 @@ from offeval.spaces.index import distinct
 
 LARGEST_LOOKUP = 2**24
 MOST_LONE_STATES = 0.1
+MOST_NAMED_POINTS = 4
 
 
 @dataclass(frozen=True)
@@ -27,21 +28,24 @@ class Tabular(FunctionClass):
 
 
 def has_named_states(problem: Problem) -> bool:
-    """Whether actions are discrete and a state is a bare label, which says nothing of its likeness to others."""
+    """Whether actions are discrete and states are bare labels, or so few that their numbers can only be names."""
     observations = problem.data.observation_schema
-    return observations.is_finite and observations.width == 1 and problem.data.action_schema.is_finite
+    is_label = observations.is_finite and observations.width == 1
+    if not problem.data.action_schema.is_finite or is_label:
+        return problem.data.action_schema.is_finite
+    return len(counts := _state_counts(problem)) <= MOST_NAMED_POINTS and counts.min() > 1
 
 
 def suits_a_table(problem: Problem) -> bool:
     """Whether actions are discrete, and states are named or, whatever their space, nearly all occur again."""
+    if has_named_states(problem) or not problem.data.action_schema.is_finite:
+        return has_named_states(problem)
+    return bool(np.sum(_state_counts(problem) == 1) <= MOST_LONE_STATES * len(problem.rows))
 
-    def compute() -> bool:
-        states = problem.rows.states
-        counts = np.bincount(RowIndex.of(states).find(states))
-        return bool(np.sum(counts == 1) <= MOST_LONE_STATES * len(states))
 
-    is_discrete = problem.data.action_schema.is_finite
-    return has_named_states(problem) or (is_discrete and problem.shared("repeating states", compute))
+def _state_counts(problem: Problem) -> Ints:
+    states = problem.rows.states
+    return problem.shared("state counts", lambda: np.bincount(RowIndex.of(states).find(states)))
 
 
 def logged_pairs(problem: Problem) -> "PairIndicators":

@@ -106,6 +106,8 @@ class World:
 def obstacle_to_modelling(target: Target) -> str | None:
     """Why no model can serve this policy on this log, if there is a reason."""
     problem, observations = target.problem, target.problem.data.observation_schema
+    if problem.rows.terminated.all():
+        return "every episode is one step long"
     if (~problem.rows.terminated).sum() < FEWEST_ROWS:
         return f"fewer than {FEWEST_ROWS} rows lead to another step"
     if observations.width > MOST_COLUMNS or observations.levels.max() > MOST_CATEGORIES:

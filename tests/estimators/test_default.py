@@ -105,3 +105,58 @@ def test_a_log_too_small_for_a_model_says_so():
     assert "fewer than 200 rows" in method_of(oe.evaluate(patients(20), always(1), gamma=0.9))
     with pytest.raises(SettingError, match="fewer than 200 rows"):
         oe.evaluate(patients(20), always(1), gamma=0.9, estimator=Model())
+
+
+def bandit(contexts, actions, rewards):
+    return oe.Dataset.from_arrays(
+        observations=contexts, actions=actions, rewards=rewards, terminated=[True] * len(rewards)
+    )
+
+
+def test_a_bandit_with_many_actions_is_not_blurred():
+    rng = np.random.default_rng(0)
+    tastes, contexts, actions = rng.normal(size=(10, 20)), rng.normal(size=(2000, 10)), rng.integers(20, size=2000)
+    data = bandit(contexts, actions, (contexts @ tastes)[np.arange(2000), actions] + rng.normal(size=2000))
+    best, truth = (
+        oe.Policy.from_function(lambda seen: (seen @ tastes).argmax(axis=1)),
+        (contexts @ tastes).max(axis=1).mean(),
+    )
+    estimate = oe.evaluate(data, best, gamma=0.9, effort="quick")
+    assert estimate.interval[0] < truth < estimate.interval[1] < 1.5 * truth
+    smooth = oe.evaluate(data, best, gamma=0.9, effort="quick", estimator=oe.MinimaxQ(oe.Kernel()))
+    assert smooth.value < 0.8 * truth
+
+
+@pytest.mark.parametrize("kind", [int, float])
+def test_a_deterministic_log_does_not_support_other_actions_among_many_features(kind):
+    contexts = np.random.default_rng(0).normal(size=(1000, 20))
+    logging = oe.Policy.from_function(lambda seen: (seen[:, 0] > 0).astype(int) if kind is int else seen[:, 0])
+    data = bandit(contexts, logging.sample(contexts, None), contexts[:, 1])
+    result = oe.compare(data, {"same": logging, "other": always(kind(1))}, gamma=0.9, effort="quick")
+    assert result["same"].diagnostics["unsupported_share"] == 0
+    assert result["other"].diagnostics["unsupported_share"] > 0.3
+
+
+def pushed(episodes=100, steps=20):
+    """x′ = 0.8 x + 0.1 (2a − 1) + noise pays x, from x near 0. Always pushing up, step t pays 0.5 (1 − 0.8ᵗ)."""
+    rng = np.random.default_rng(0)
+    actions, path = rng.integers(2, size=(episodes, steps)), np.zeros((episodes, steps + 1, 2))
+    path[:, 0] = rng.normal(0, 0.1, (episodes, 2))
+    for step in range(steps):
+        path[:, step + 1] = (
+            0.8 * path[:, step] + 0.1 * (2 * actions[:, step, None] - 1) + rng.normal(0, 0.3, (episodes, 2))
+        )
+    return oe.Dataset.from_arrays(
+        observations=path[:, :-1].reshape(-1, 2),
+        actions=actions.ravel(),
+        rewards=path[:, :-1, 0].ravel(),
+        next_observations=path[:, 1:].reshape(-1, 2),
+        episode_ids=np.arange(episodes).repeat(steps),
+    )
+
+
+@pytest.mark.parametrize(("gamma", "horizon"), [(0.999, None), (1, 50)])
+def test_the_kernel_solve_neither_shrinks_nor_explodes_over_many_steps(gamma, horizon):
+    steps = np.arange(horizon or 20_000)
+    estimate = oe.evaluate(pushed(), always(1), gamma=gamma, horizon=horizon, estimator=oe.MinimaxQ(oe.Kernel(200)))
+    assert estimate.value == pytest.approx(gamma**steps @ (0.5 * (1 - 0.8**steps)), rel=0.3)

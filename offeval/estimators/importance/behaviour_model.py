@@ -5,26 +5,30 @@ from functools import partial
 from typing import TypeAlias
 
 import numpy as np
-from scipy import optimize, special
+from scipy import special
 
 from offeval.arrays import Encoded, Floats, Ints, slices
 from offeval.data import Dataset
 from offeval.data.rows import Transitions
 from offeval.errors import SettingError
-from offeval.functions.embedding import Embedding, squared_distances
+from offeval.estimators.propensities import (
+    CENTRES,
+    MOST_ACTIONS,
+    Features,
+    feature_sets,
+    fit_linear,
+    fit_logistic,
+    masked,
+)
 from offeval.problem import Problem
 from offeval.spaces import RowIndex, Schema
 
 Model: TypeAlias = Callable[[Transitions, Transitions], Floats]
 """Fits on the first rows, and gives the log-probability of the actions in the second."""
-Features: TypeAlias = Callable[[Encoded], Floats]
 
 FOLDS = 4
 MOST_TRAINING_ROWS = 20_000
 PSEUDO_COUNTS = (0.5, 2.0, 8.0, 32.0, 1e9)
-CENTRES = (0, 24, 128)
-RIDGE = 0.1
-MOST_ACTIONS = 1024
 MOST_ON_BOUND = 0.01
 
 
@@ -74,25 +78,11 @@ def _models(problem: Problem, rng: np.random.Generator) -> Iterator[Model]:
             yield partial(_counted, actions, states, strength)
         if observations.is_finite and observations.width == 1 and is_repeated:
             return
-    for features in _feature_sets(observations, problem.sample.rows.states, rng):
+    for features in feature_sets(observations, problem.sample.rows.states, rng):
         if actions.is_finite:
             yield partial(_logistic, actions, features)
         else:
             yield from (partial(_regressed, density, features) for density in (_gaussian, _histogram))
-
-
-def _feature_sets(schema: Schema, sample: Encoded, rng: np.random.Generator) -> Iterator[Features]:
-    """A constant; then the state itself, with more and more bumps around logged states."""
-    embed = Embedding.fit(schema, sample)
-
-    def with_bumps(centres: Floats, states: Encoded) -> Floats:
-        points = embed(states)
-        bumps = np.exp(-squared_distances(points, centres) / embed.columns)
-        return np.column_stack([np.ones(len(points), points.dtype), points, bumps])
-
-    yield lambda states: np.ones((len(states), 1), np.float32)
-    for count in CENTRES:
-        yield partial(with_bumps, embed(rng.permutation(sample)[:count]))
 
 
 def _counted(schema: Schema, states: RowIndex, strength: float, training: Transitions, held: Transitions) -> Floats:
@@ -105,44 +95,17 @@ def _counted(schema: Schema, states: RowIndex, strength: float, training: Transi
 
 
 def _logistic(schema: Schema, features: Features, training: Transitions, held: Transitions) -> Floats:
-    """Multinomial logistic regression with a light ridge."""
     training = training[:MOST_TRAINING_ROWS]
-    inputs, whitening = _whitened(features(training.states))
-    taken = np.arange(len(training)), schema.indices(training.actions)
-
-    def loss(flat: Floats) -> tuple[float, Floats]:
-        logits = inputs @ flat.reshape(-1, schema.size).astype(inputs.dtype)
-        log_probs = special.log_softmax(_masked(logits, training), axis=1)
-        errors = np.exp(log_probs)
-        errors[taken] -= 1
-        total = RIDGE * flat @ flat / 2 - log_probs[taken].sum(dtype=float)
-        return total / len(inputs), (RIDGE * flat + (inputs.T @ errors).ravel()) / len(inputs)
-
-    # Stopping short only costs fit, which the held-out rows then count against this model.
-    start = np.zeros(inputs.shape[1] * schema.size)
-    best = optimize.minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 40}).x
-    coefficients = whitening @ best.reshape(-1, schema.size)
+    coefficients = fit_logistic(schema, features, training, training.masks)
     return _log_softmax_at(schema, held, lambda part: features(part) @ coefficients)
 
 
 def _log_softmax_at(schema: Schema, rows: Transitions, logits: Features) -> Floats:
     def at(part: Transitions) -> Floats:
-        log_probs = special.log_softmax(_masked(logits(part.states), part), axis=1)
+        log_probs = special.log_softmax(masked(logits(part.states), part.masks), axis=1)
         return log_probs[np.arange(len(part)), schema.indices(part.actions)]
 
     return np.concatenate([at(rows[part]) for part in slices(len(rows), schema.size + max(CENTRES))])
-
-
-def _masked(logits: Floats, rows: Transitions) -> Floats:
-    return logits if rows.masks is None else np.where(rows.masks, logits, -np.inf)
-
-
-def _whitened(inputs: Floats) -> tuple[Floats, Floats]:
-    """The inputs in about orthonormal axes, and the matrix that takes them there."""
-    precise = inputs.astype(np.float64)
-    variances, axes = np.linalg.eigh(precise.T @ precise / len(inputs))
-    whitening = axes / np.sqrt(variances.clip(0) + 1 / len(inputs))
-    return inputs @ whitening.astype(inputs.dtype), whitening
 
 
 def _regressed(
@@ -150,10 +113,9 @@ def _regressed(
 ) -> Floats:
     """A mean that depends on the state, plus independent noise in each column that does not."""
     training = training[:MOST_TRAINING_ROWS]
-    inputs, whitening = _whitened(features(training.states))
-    weights = np.linalg.solve(inputs.T @ inputs + RIDGE * np.eye(len(whitening)), inputs.T @ training.actions)
-    means = [features(held.states[part]) @ (whitening @ weights) for part in slices(len(held), len(whitening))]
-    seen, asked = training.actions - inputs @ weights, held.actions - np.concatenate(means)
+    coefficients = fit_linear(features, training)
+    means = [features(held.states[part]) @ coefficients for part in slices(len(held), len(coefficients))]
+    seen, asked = training.actions - features(training.states) @ coefficients, held.actions - np.concatenate(means)
     return np.sum([density(*column) for column in zip(seen.T, asked.T, strict=True)], axis=0)
 
 
