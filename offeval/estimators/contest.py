@@ -14,6 +14,8 @@ SMALLEST_RESIDUAL_RATIO = 0.1
 CLEARLY_BETTER_RATIO = 0.95
 MOST_DISAGREEMENT = 3.0
 SMALLEST_SHARE = 0.05
+NEGLIGIBLE_SHARE = 0.002
+"""Of the range of possible values: a smaller distance is no disagreement, however exact the two claim to be."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,7 @@ class Contest:
     kernel_error: float
     distance: float
     """Between the two values."""
+    negligible: float
     kernel_doubt: float
     """What the kernel solve's bias adds to an interval, judging by its noise and by its distance from the model."""
 
@@ -35,7 +38,13 @@ class Contest:
         kernel_error = KERNEL_ERROR_FACTOR * kernel.scores.standard_error / min(1, max(SMALLEST_RESIDUAL_RATIO, ratio))
         if ratio < CLEARLY_BETTER_RATIO:  # then a distance that the model's error cannot cover is the kernel's bias
             kernel_error = max(kernel_error, distance - MOST_DISAGREEMENT * model_error)
-        return Contest(model_error, kernel_error, distance, math.hypot(kernel.scores.standard_error, distance / 2))
+        return Contest(
+            model_error,
+            kernel_error,
+            distance,
+            NEGLIGIBLE_SHARE * (high - low),
+            math.hypot(kernel.scores.standard_error, distance / 2),
+        )
 
     @property
     def kernel_share(self) -> float:
@@ -46,7 +55,7 @@ class Contest:
     def is_unsettled(self) -> bool:
         """Both count, yet they are farther apart than their errors allow."""
         likely_distance = math.hypot(self.model_error, self.kernel_error)
-        return 0 < self.kernel_share < 1 and self.distance > MOST_DISAGREEMENT * likely_distance
+        return 0 < self.kernel_share < 1 and self.distance > max(MOST_DISAGREEMENT * likely_distance, self.negligible)
 
 
 def _drift(target: Target, model: Fit, kernel: Fit) -> float:

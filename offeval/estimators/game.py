@@ -58,10 +58,12 @@ class Game:
     def saddle(self) -> Saddle:
         return Saddle.factor(dense(self.equations.operator), self._penalty, self.discriminator_axes, self.span)
 
-    def solve(self, ridge: float = 0.0, radius: float | None = None, companion_limit: float = np.inf) -> Solution:
+    def solve(
+        self, ridge: float = 0.0, radius: float | None = None, companion_ridges: tuple[float, float] = (0, np.inf)
+    ) -> Solution:
         """The point of the path with this ridge, or the one whose discriminator has this radius.
 
-        The companion takes the same point, unless its ridge would pass `companion_limit`.
+        The companion takes the same point, as far as `companion_ridges` allows.
         """
         solved: dict[int, tuple[Game, float, Floats]] = {}
 
@@ -82,7 +84,7 @@ class Game:
 
         def adjoint_step(functional: Floats, step: int) -> Floats:
             game, used, _ = solved[step]
-            return game.saddle.adjoint(functional, min(used, companion_limit))
+            return game.saddle.adjoint(functional, float(np.clip(used, *companion_ridges)))
 
         def answer(step: int) -> Floats:
             game, used, moments = solved[step]

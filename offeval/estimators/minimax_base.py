@@ -28,6 +28,8 @@ from offeval.problem import Target
 WEIGHT_PENALTY = 3000
 """As a multiple of the ridge, so that it too vanishes where the log leaves no doubt."""
 MOST_PENALTY_ROWS = 10
+LEAST_COMPANION_ROWS = 3e-5
+"""A q with no noise needs no ridge, but the weights that come with it would then swing wildly."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -192,11 +194,10 @@ class Minimax(Estimator):
         ridge = self._ridge(target, game) if without is None else self.solve(target).diagnostics["ridge"]
         own = self._feature_maps(target)[0]
         limit = largest_weight_ridge(target, own)
-        if ridge and not learned.is_learned(own):
-            game = self._with_smooth_weights(
-                target, game, min(WEIGHT_PENALTY * ridge, MOST_PENALTY_ROWS * limit), without
-            )
-        return game.solve(ridge, companion_limit=limit)
+        if not ridge or learned.is_learned(own):
+            return game.solve(ridge, companion_ridges=(0, limit))
+        game = self._with_smooth_weights(target, game, min(WEIGHT_PENALTY * ridge, MOST_PENALTY_ROWS * limit), without)
+        return game.solve(ridge, companion_ridges=(LEAST_COMPANION_ROWS * limit * (self.role == "q"), limit))
 
     @abstractmethod
     def _with_smooth_weights(self, target: Target, game: Game, penalty: float, without: int | None) -> Game:

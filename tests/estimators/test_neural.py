@@ -16,7 +16,7 @@ from torch import nn
 import offeval as oe
 from offeval.errors import OffevalError, SettingError
 from offeval.functions.neural.horizon import Knots
-from offeval.functions.neural.optimiser import RotatedAdam
+from offeval.functions.neural.optimiser import MOVING_TARGETS, RotatedAdam
 from offeval.problem import Problem
 from tests.estimators.known_problems import Known, loop
 
@@ -283,7 +283,7 @@ def test_the_optimiser_beats_adam_on_a_badly_conditioned_regression():
     ours, theirs = layers = [nn.utils.skip_init(nn.Linear, 8, 1, bias=False) for _ in range(2)]
     for layer in layers:
         nn.init.zeros_(layer.weight)
-    rotated, adam = RotatedAdam([ours]), torch.optim.Adam(theirs.parameters())
+    rotated, adam = RotatedAdam([ours], MOVING_TARGETS), torch.optim.Adam(theirs.parameters())
 
     def loss(layer, rows=slice(None)):
         return ((layer(inputs[rows])[:, 0] - wanted[rows]) ** 2).mean()
