@@ -18,8 +18,6 @@ STABILITY_RIDGES = 0.1 ** np.arange(2, 14)
 STABILITY_BACKUPS = 12
 MOST_GROWTH = 1.1
 STABILITY_MARGIN = 30
-UNDERSMOOTHING = 0.01
-"""The ridge that is best for q is too strong for the return: noise averages out there, but shrinkage does not."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,8 +95,8 @@ class Game:
         discriminator = np.column_stack([answer(step) for step in sorted(solved)])
         return Solution(coefficients, self.companion_equations.solve(adjoint_step), discriminator, diagnostics)
 
-    def ridge_by_evidence(self, noise_of: Callable[[Floats], float], rows: float) -> float:
-        """A share of the ridge under which the moments are likeliest, by MacKay's fixed point.
+    def ridge_by_evidence(self, noise_of: Callable[[Floats], float], rows: float, share: float) -> float:
+        """This share of the ridge under which the moments are likeliest, by MacKay's fixed point.
 
         It is the Bellman errors' variance over the function's, so it vanishes where the log leaves no doubt.
         """
@@ -114,7 +112,7 @@ class Game:
             )
             if abs(np.log(ridge / previous)) < 0.1:
                 break
-        return UNDERSMOOTHING * ridge if self.equations.order is None else max(UNDERSMOOTHING * ridge, least)
+        return share * ridge if self.equations.order is None else max(share * ridge, least)
 
     def _least_stable_ridge(self) -> float:
         """A horizon repeats the backup, which off-policy can grow without bound unless the ridge damps it."""

@@ -9,7 +9,7 @@ from offeval.arrays import Floats
 from offeval.estimators import learned
 from offeval.estimators.equations import Equations
 from offeval.estimators.estimator import Fit
-from offeval.estimators.game import UNDERSMOOTHING, Game
+from offeval.estimators.game import Game
 from offeval.estimators.minimax_base import Minimax, largest_weight_ridge
 from offeval.estimators.moments import log_gram
 from offeval.estimators.priors import check_prior_share, prior_share
@@ -19,6 +19,11 @@ from offeval.functions import LinearFunction
 from offeval.functions.features import Role
 from offeval.problem import Target
 from offeval.solver.saddle import orthonormal_axes
+
+UNDERSMOOTHING = 0.01
+"""The ridge that is best for q is too strong for the return: noise averages out there, but shrinkage does not."""
+UNDERSMOOTHING_BETWEEN_ACTIONS = 0.1
+"""With continuous actions every backup reads q between the logged ones, where a weak ridge lets it swing."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,8 +53,10 @@ class MinimaxQ(Minimax):
             errors = bellman_errors(target, LinearFunction(features, coefficients, prior), sample)[:, 0]
             return float(np.average(errors**2, weights=sample.rows.weights))
 
-        ridge = game.ridge_by_evidence(noise_of, 1 / target.problem.tally.squared_weights)
-        return learned.value_ridge(target.problem, features, ridge if self.undersmooth else ridge / UNDERSMOOTHING)
+        has_gaps = not (target.problem.data.action_schema.is_finite or learned.is_learned(features))
+        share = 1.0 if not self.undersmooth else UNDERSMOOTHING_BETWEEN_ACTIONS if has_gaps else UNDERSMOOTHING
+        ridge = game.ridge_by_evidence(noise_of, 1 / target.problem.tally.squared_weights, share)
+        return learned.value_ridge(target.problem, features, ridge)
 
     def _with_smooth_weights(self, target: Target, game: Game, penalty: float, without: int | None) -> Game:
         features = self._feature_maps(target)[1]

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from offeval.arrays import Floats
+from offeval.estimators.bounds import plausible_values
 from offeval.estimators.estimator import Estimator, Fit
 from offeval.estimators.minimax import MinimaxQ
 from offeval.estimators.propensities import RARE, Habits
@@ -18,7 +19,7 @@ from offeval.functions import PairFunction
 from offeval.functions.pair_functions import ConstantFunction
 from offeval.inference import Scores
 from offeval.policies import Policy, WeightedActions
-from offeval.problem import Block, Target
+from offeval.problem import Block, Problem, Target
 
 DRAWS = 8
 LEAST_OUTFLOW = 0.5
@@ -45,13 +46,26 @@ class Sharpened(Estimator):
         returns = returns_of(target, [functions.q for functions in solved], sharp)
         # True weights let exactly one episode flow out. Dividing by their outflow steadies a large correction.
         outflow = max(returns.visits.mass - returns.visits.onward_mass, LEAST_OUTFLOW)
-        value = returns.from_q + (returns.doubly_robust - returns.from_q) / outflow
+        sharp_value = returns.from_q + (returns.doubly_robust - returns.from_q) / outflow
         return replace(
             fit,
-            scores=Scores(value, returns.influence),
+            scores=_blend(problem, fit.scores, Scores(sharp_value, returns.influence)),
             visits=returns.visits,
-            diagnostics={**fit.diagnostics, "j_dr": value},
+            diagnostics={**fit.diagnostics, "j_dr": sharp_value},
         )
+
+
+def _blend(problem: Problem, smooth: Scores, sharp: Scores) -> Scores:
+    """Over one step the sharp return is unbiased. Over many, its state weights err as much as q does, so the answer
+    lies midway, and the interval reaches both.
+    """
+    smooth_share = problem.mean_discount / 2
+    sharp_value = float(np.clip(sharp.value, *plausible_values(problem))) if smooth_share else sharp.value
+    return Scores(
+        smooth_share * smooth.value + (1 - smooth_share) * sharp_value,
+        smooth_share * smooth.influence + (1 - smooth_share) * sharp.influence,
+        unshared=smooth_share * abs(sharp_value - smooth.value),
+    )
 
 
 @dataclass(frozen=True, eq=False)
