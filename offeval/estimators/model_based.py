@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from offeval.arrays import Encoded
+from offeval.arrays import Encoded, Floats
 from offeval.errors import SettingError
 from offeval.estimators.bounds import plausible_values
 from offeval.estimators.estimator import Estimator, Fit
@@ -22,6 +22,7 @@ from offeval.problem import Target
 CRITIC = MinimaxQ(Kernel(centres=300))
 """Its q says which of the model's errors matter, and its w how often the policy meets them."""
 OCCUPANCY_SAMPLE = 2048
+FEWEST_RUNS_A_START = 3
 UNCHECKED_SHARE = 0.8
 MOST_EXTRA_STRAYING = 0.03
 MOST_UNFINISHED = 0.01
@@ -57,8 +58,10 @@ class Model(Estimator):
         of_simulation = math.hypot(*(runs.standard_error for runs in credible)) / len(credible)
         spread = float(np.std([trial.runs.value for trial in trials]))
         # The model shares the noise of the starts in full, and that of the rows as far as it fails to explain them.
-        of_starts = influence_of(problem, start_values(target, critic.q), np.zeros(len(problem.rows)))
-        of_rows, unexplained = critic.scores.influence - of_starts, min(1.0, check.residual_ratio)
+        by_critic, no_rows = start_values(target, critic.q), np.zeros(len(problem.rows))
+        of_starts = influence_of(problem, _values_by_start(credible, by_critic), no_rows)
+        of_rows = critic.scores.influence - influence_of(problem, by_critic, no_rows)
+        unexplained = min(1.0, check.residual_ratio)
         # Errors off the logged rows escape the check. They grow with those on them, and with the roughness of q.
         unchecked = UNCHECKED_SHARE * math.sqrt(unexplained) * float(np.linalg.norm(of_rows))
         # The correction is only as good as the critic, which is poor where the model explains its errors away.
@@ -83,6 +86,15 @@ class Model(Estimator):
             },
             occupancy=lead.occupancy,
         )
+
+
+def _values_by_start(rollouts: list[Rollouts], fallback: Floats) -> Floats:
+    """The model's own, where it ran each start often enough: a smooth q misses the starts from which a policy fails."""
+    starts = np.concatenate([runs.starts for runs in rollouts])
+    counts = np.bincount(starts, minlength=len(fallback))
+    if counts.min() < FEWEST_RUNS_A_START:
+        return fallback
+    return np.bincount(starts, np.concatenate([runs.returns for runs in rollouts])) / counts
 
 
 @dataclass(frozen=True, eq=False)
