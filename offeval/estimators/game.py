@@ -118,7 +118,7 @@ class Game:
         """A horizon repeats the backup, which off-policy can grow without bound unless the ridge damps it."""
         if self.equations.order is None or len(self.equations.order) == 1:
             return RIDGE_RANGE[0]
-        start = np.random.default_rng(0).standard_normal(len(self.measure_gram))
+        start: Floats = np.random.default_rng(0).standard_normal(len(self.measure_gram))
         for ridge in STABILITY_RIDGES:
             x, sizes = start, []
             for _ in range(STABILITY_BACKUPS):

@@ -59,7 +59,7 @@ class Habits:
         if self.residual_range is None:
             return self.probs(states)[np.arange(len(states)), self.schema.indices(actions)] < RARE / self.schema.size
         residuals = actions - self._outputs(states)
-        return ((residuals < self.residual_range[0]) | (residuals > self.residual_range[1])).any(axis=1)
+        return np.asarray(((residuals < self.residual_range[0]) | (residuals > self.residual_range[1])).any(axis=1))
 
     @staticmethod
     def _fit(schema: Schema, features: Features, rows: Transitions) -> "Habits":
