@@ -106,7 +106,7 @@ def _fit_of(target: Target, q: PairFunction, w: PairFunction) -> Fit:
 def _starting_point(problem: Problem, features: FeatureMap, given: PairFunction | None) -> PairFunction | None:
     prior = learned.centre(features, given)
     if prior is None and features.needs_regularising:
-        return problem.shared("average level", lambda: average_level(problem))
+        return average_level(problem)
     return prior
 
 

@@ -142,7 +142,7 @@ class Minimax(Estimator):
             return getattr(self.solve(target), self.role)
         prior = learned.centre(self._feature_maps(target)[0], self._given_prior(target))
         if prior is None and self._is_held_by_norm(target):
-            return target.problem.shared("average level", lambda: average_level(target.problem))
+            return average_level(target.problem)
         return prior
 
     def _is_held_by_norm(self, target: Target) -> bool:

@@ -48,7 +48,8 @@ class Model(Estimator):
     def fit(self, target: Target) -> Fit:
         if obstacle := obstacle_to_modelling(target):
             raise SettingError(f"No model can be learned here, since {obstacle}. Use the default estimator.")
-        problem, critic, trials = target.problem, CRITIC.fit_once(target), _trials(target)
+        problem, critic = target.problem, CRITIC.fit_once(target)
+        trials = target.shared("model trials", lambda: _trials(target))
         assert critic.q is not None
         assert critic.w is not None
         lead, check = trials[0], check_model(target, trials[0].world, critic.q, critic.w)
@@ -70,10 +71,12 @@ class Model(Estimator):
             of_starts + unexplained * of_rows,
             unshared=math.hypot(of_simulation, spread, unchecked, check.clear_gap),
         )
-        learned = LazyValues.of(target, lead.world.inputs, lead.runs.trace, plausible_values(problem))
+        q = critic.q  # only it depends on the step
+        if problem.horizon is None:
+            q = LazyValues.of(target, lead.world.inputs, lead.runs.trace, plausible_values(problem))
         return Fit(
             scores,
-            critic.q if problem.horizon else learned,
+            q,
             critic.w,
             critic.visits,
             findings=(NEVER_ENDS_IN_MODEL,) * any(runs.unfinished > MOST_UNFINISHED for runs in credible),

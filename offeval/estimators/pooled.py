@@ -63,7 +63,7 @@ def pooled_prior(target: Target) -> PairFunction:
     problem, pairs = target.problem, logged_pairs(target.problem)
     if not has_named_states(problem):
         return SMOOTH.solve(target).q
-    base = problem.shared("average level", lambda: average_level(problem))
+    base = average_level(problem)
     features = problem.shared("additive", lambda: StateAndActionIndicators(pairs.states, pairs.actions))
     equations = BellmanMoments.of(target, features, features).for_values(base, None)
     is_action = np.arange(features.size) > features.unseen_state

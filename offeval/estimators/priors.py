@@ -44,11 +44,18 @@ def as_prior(prior: Prior, problem: Problem, role: Role) -> PairFunction:
 
 
 def average_level(problem: Problem) -> ConstantFunction:
-    """The value of a process that pays the log's mean reward and ends at the log's mean rate."""
-    reward, discount = problem.tally.mean_reward, problem.mean_discount
-    if problem.horizon is None:
-        return ConstantFunction(np.array([reward / (1 - discount)]))
-    return ConstantFunction(reward * (discount ** np.arange(problem.horizon)).cumsum()[::-1])
+    """The value of a process that pays the log's mean reward and ends at the log's mean rate.
+
+    A problem has one such object, since the moments of a prior are cached by its identity.
+    """
+
+    def compute() -> ConstantFunction:
+        reward, discount = problem.tally.mean_reward, problem.mean_discount
+        if problem.horizon is None:
+            return ConstantFunction(np.array([reward / (1 - discount)]))
+        return ConstantFunction(reward * (discount ** np.arange(problem.horizon)).cumsum()[::-1])
+
+    return problem.shared("average level", compute)
 
 
 def prior_share(visits: Visits) -> float:

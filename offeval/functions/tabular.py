@@ -30,17 +30,20 @@ class Tabular(FunctionClass):
 def has_named_states(problem: Problem) -> bool:
     """Whether actions are discrete and states are bare labels, or so few that their numbers can only be names."""
     observations = problem.data.observation_schema
-    is_label = observations.is_finite and observations.width == 1
-    if not problem.data.action_schema.is_finite or is_label:
-        return problem.data.action_schema.is_finite
+    if not problem.data.action_schema.is_finite:
+        return False
+    if observations.is_finite and observations.width == 1:
+        return True
     return len(counts := _state_counts(problem)) <= MOST_NAMED_POINTS and counts.min() > 1
 
 
 def suits_a_table(problem: Problem) -> bool:
     """Whether actions are discrete, and states are named or, whatever their space, nearly all occur again."""
-    if has_named_states(problem) or not problem.data.action_schema.is_finite:
-        return has_named_states(problem)
-    return bool(np.sum(_state_counts(problem) == 1) <= MOST_LONE_STATES * len(problem.rows))
+    if not problem.data.action_schema.is_finite:
+        return False
+    return has_named_states(problem) or bool(
+        np.sum(_state_counts(problem) == 1) <= MOST_LONE_STATES * len(problem.rows)
+    )
 
 
 def _state_counts(problem: Problem) -> Ints:
