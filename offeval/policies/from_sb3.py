@@ -61,11 +61,11 @@ def from_sb3(
 
 
 def _normalizer(agent: Agent, choice: Any, trust_code: bool) -> Any:
-    if choice is None and agent.normalizer is None and agent.sign_of_normalizer:
+    if choice is None and agent.normalizer is None and agent.doubt:
         raise PolicyError(
-            f"This model may need its observations normalised: {agent.sign_of_normalizer}. Pass vec_normalize= with "
-            "the VecNormalize or its file, or vec_normalize=False if the log's observations are what the network "
-            "takes (on the command line, add ,vec_normalize=FILE or ,vec_normalize=false)."
+            f"This model may need its observations normalised: {agent.doubt}. Pass vec_normalize= with the "
+            "VecNormalize or its file, or vec_normalize=False if the network takes the log's observations as they are "
+            "(on the command line, add ,vec_normalize=FILE or ,vec_normalize=false)."
         )
     if choice is None or choice is False:
         return agent.normalizer if choice is None else None

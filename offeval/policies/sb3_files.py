@@ -13,6 +13,7 @@ from gymnasium import spaces
 
 from offeval.errors import PolicyError, import_extra
 from offeval.policies.networks import comes_from, drawing_from
+from offeval.policies.sb3_normalizing import LAST_OBSERVATIONS, doubt_from_fields, doubt_from_folder
 from offeval.policies.unpickling import Ignored, load_weights, unpickle
 
 MAX_MEMBER_BYTES = 2**32
@@ -24,8 +25,6 @@ NORMALIZER_NAMES = {
 NOT_NEEDED = ("numpy.random.", "gym.utils.seeding", "torch.optim.", "stable_baselines3.common.sb2_compat.")
 """Modules of random generators and optimisers."""
 TRAINING_OPTIONS = ("device", "optimizer_class", "optimizer_kwargs")
-LAST_OBSERVATIONS = ("_last_original_obs", "_last_obs")
-TRAINED_NORMALISED = "it was trained under VecNormalize, whose statistics are saved apart"
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,8 +35,8 @@ class Agent:
     exploration_rate: float | None = None
     """Only DQN and its kin have one."""
     normalizer: Any = None
-    sign_of_normalizer: str = ""
-    """Why the model seems to need statistics that it does not hold."""
+    doubt: str = ""
+    """Why the model may need statistics that it does not hold."""
 
     @staticmethod
     def of(model: Any) -> "Agent":
@@ -45,8 +44,9 @@ class Agent:
             return Agent(model)
         if not comes_from(model, "stable_baselines3", "BaseAlgorithm"):
             raise PolicyError(f"A {type(model).__name__} is neither a Stable-Baselines3 model nor its policy.")
-        rate = getattr(model, "exploration_rate", None)
-        return Agent(model.policy, rate, model.get_vec_normalize_env(), _sign_in(vars(model), model.observation_space))
+        is_in_its_env = model.env is not None and model._last_obs is not None  # a change of env clears that
+        doubt = "" if is_in_its_env else doubt_from_fields(vars(model), model.observation_space)
+        return Agent(model.policy, getattr(model, "exploration_rate", None), model.get_vec_normalize_env(), doubt)
 
 
 def read_zip(path: Path, trust_code: bool) -> Agent:
@@ -74,7 +74,8 @@ def read_zip(path: Path, trust_code: bool) -> Agent:
     network.load_state_dict(weights)
     rate = float(field("exploration_rate")) if "exploration_rate" in fields else None
     last = {name: field(name) for name in LAST_OBSERVATIONS if name in fields}
-    return Agent(network, rate, None, _sign_in(fields | last, observation_space) or _sign_beside(path))
+    doubt = doubt_from_fields(fields | last, observation_space)
+    return Agent(network, rate, None, doubt or ("" if fields.get("num_timesteps") else doubt_from_folder(path)))
 
 
 def read_vec_normalize(path: Path, trust_code: bool) -> Any:
@@ -82,31 +83,6 @@ def read_vec_normalize(path: Path, trust_code: bool) -> Any:
         return unpickle(path.read_bytes(), trust_code, _harmless)
     except Exception as error:  # a damaged pickle can raise nearly anything
         raise PolicyError(f"The VecNormalize file {path} cannot be read. {error}") from error
-
-
-def _sign_in(fields: dict[str, Any], space: spaces.Space[Any]) -> str:
-    """On-policy models keep raw observations apart only under VecNormalize; off-policy ones always do."""
-    raw, seen = map(fields.get, LAST_OBSERVATIONS)
-    if raw is None:
-        return ""
-    is_normalised = "buffer_size" not in fields or (seen is not None and _is_rescaled(raw, seen, space))
-    return TRAINED_NORMALISED if is_normalised else ""
-
-
-def _is_rescaled(raw: Any, seen: Any, space: spaces.Space[Any]) -> bool:
-    """Whether `seen` shows itself to be `raw` normalised. Without VecNormalize it is the observation after `raw`."""
-    if isinstance(space, spaces.Dict):
-        return any(_is_rescaled(raw[key], seen[key], part) for key, part in space.items())
-    if not isinstance(space, spaces.Box) or seen.shape != (len(raw), *space.shape):
-        return False
-    raw_fits, seen_fits = (((space.low <= rows) & (rows <= space.high)).all() for rows in (raw, seen))
-    return bool(seen.dtype != raw.dtype or (raw_fits and not seen_fits))
-
-
-def _sign_beside(path: Path) -> str:
-    folders = [folder for folder in (path.parent, path.with_suffix("")) if folder.is_dir()]  # the second is RL Zoo's
-    found = sorted(file for folder in folders for file in folder.glob("*.pkl") if "norm" in file.name.lower())
-    return f"{found[0]} lies beside it" if found else ""
 
 
 def _no_learning(progress: float) -> float:

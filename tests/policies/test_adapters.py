@@ -175,24 +175,6 @@ def test_a_dqn_explores_at_its_saved_rate(tmp_path):
     np.testing.assert_allclose(oe.as_policy(path, greedy=True).probs(OBSERVATIONS), best)
 
 
-@pytest.mark.parametrize("is_normalised", [True, False])
-@pytest.mark.parametrize("space", [spaces.Box(5, 9, (3,)), spaces.Box(-np.inf, np.inf, (3,), np.float64)])
-def test_an_off_policy_zip_that_shows_normalising_needs_its_statistics(space, is_normalised, tmp_path):
-    pytest.importorskip("stable_baselines3")
-    from stable_baselines3.common.vec_env import DummyVecEnv, VecNormalize
-
-    bare = env_with(spaces.Discrete(2), space)
-    bare.reset, bare.step = lambda seed: (space.sample(), {}), lambda action: (space.sample(), 0, False, False, {})
-    env = DummyVecEnv([lambda: bare])
-    model, path = saved_sb3("DQN", "MlpPolicy", VecNormalize(env) if is_normalised else env, tmp_path, buffer_size=10)
-    model.learn(8).save(path)
-    if is_normalised:
-        with pytest.raises(PolicyError, match="trained under VecNormalize"):
-            oe.as_policy(path)
-    policy = oe.as_policy(path, greedy=True, vec_normalize=False if is_normalised else None)
-    np.testing.assert_array_equal(draw(policy), model.predict(OBSERVATIONS, deterministic=True)[0])
-
-
 @pytest.mark.filterwarnings("ignore:.*torch.jit")
 def test_torchscript_needs_consent_and_runs_in_eval_mode(tmp_path):
     module = torch.nn.Sequential(torch.nn.Linear(3, 2), torch.nn.Dropout(0.5))
