@@ -1,47 +1,19 @@
 """Off-policy evaluation: what is a policy worth, judging by a log of other decisions?"""
 
-from offeval.data import Dataset, Recorder, collect, load
-from offeval.errors import DataError, OffevalError
-from offeval.estimators import FQE, DoublyRobust, ImportanceSampling, Measure, MinimaxQ, MinimaxW, Regulariser, select_q
-from offeval.evaluation import Comparison, compare, evaluate, load_result
-from offeval.functions import Kernel, Linear, Neural, Tabular
-from offeval.improvement import advantage_oracle, improve
-from offeval.inference import Estimate
-from offeval.policies import Policy, as_policy
-from offeval.spaces import Labels
-from offeval.streaming import stream
-from offeval.truth import MDP, monte_carlo
+import importlib.util
+from typing import TYPE_CHECKING, Any
 
-__all__ = [
-    "FQE",
-    "MDP",
-    "Comparison",
-    "DataError",
-    "Dataset",
-    "DoublyRobust",
-    "Estimate",
-    "ImportanceSampling",
-    "Kernel",
-    "Labels",
-    "Linear",
-    "Measure",
-    "MinimaxQ",
-    "MinimaxW",
-    "Neural",
-    "OffevalError",
-    "Policy",
-    "Recorder",
-    "Regulariser",
-    "Tabular",
-    "advantage_oracle",
-    "as_policy",
-    "collect",
-    "compare",
-    "evaluate",
-    "improve",
-    "load",
-    "load_result",
-    "monte_carlo",
-    "select_q",
-    "stream",
-]
+if TYPE_CHECKING:
+    from offeval.api import *  # noqa: F403
+else:
+
+    def __getattr__(name: str) -> Any:
+        """The first use of a name imports the library, so that a command can import only the parts that it needs."""
+        if name.isidentifier() and importlib.util.find_spec(f"offeval.{name}"):
+            return importlib.import_module(f"offeval.{name}")
+        if name in (*(api := importlib.import_module("offeval.api")).__all__, "__all__"):
+            return globals().setdefault(name, getattr(api, name))
+        raise AttributeError(f"module 'offeval' has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return [*{*__getattr__("__all__"), *globals()}]

@@ -1,37 +1,47 @@
-"""The `offeval` program: its commands, and how it ends."""
+"""The `offeval` program and its commands. Each is imported only once it is named, which keeps --help quick."""
 
-import io
-import sys
-from collections.abc import Sequence
-from typing import Annotated
+import importlib
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
-from offeval.cli.collect import collect
-from offeval.cli.demo import demo
-from offeval.cli.evaluate import evaluate
-from offeval.cli.failures import reporting_failures
-from offeval.cli.improve import improve
-from offeval.cli.inspect import inspect
-from offeval.cli.report import report
-from offeval.report.records import version
+COMMANDS = {
+    "demo": "Try it on a problem with known answers.",
+    "inspect": "Show how a log was read.",
+    "collect": "Log episodes of a policy in a Gymnasium env.",
+    "evaluate": "Rank policies by their value, with intervals and a verdict.",
+    "improve": "Find a better policy from a log.",
+    "report": "Print a saved result, or make its report.",
+}
+"""The command `name` is the function `name` of the module `offeval.cli.name`."""
+
+
+class _ImportingGroup(TyperGroup):
+    """Lists stand-ins, and swaps the one that is named for the real command."""
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        name, _, rest = super().resolve_command(ctx, args)
+        alone = typer.Typer(add_completion=False, rich_markup_mode=None)
+        alone.command()(getattr(importlib.import_module(f"offeval.cli.{name}"), str(name)))
+        return name, typer.main.get_command(alone), rest
+
 
 app = typer.Typer(
+    cls=_ImportingGroup,
     add_completion=False,
     no_args_is_help=True,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-app.command(short_help="Try it on a problem with known answers.")(demo)
-app.command(short_help="Show how a log was read.")(inspect)
-app.command()(collect)
-app.command()(evaluate)
-app.command()(improve)
-app.command()(report)
+for command, summary in COMMANDS.items():
+    app.command(command, short_help=summary)(lambda: None)
 
 
 def _print_version(is_asked: bool) -> None:
     if is_asked:
+        from offeval.version import version
+
         typer.echo(f"offeval {version()}")
         raise typer.Exit
 
@@ -48,10 +58,3 @@ def offeval(
       offeval inspect log.csv
       offeval evaluate log.csv --gamma 0.99 --policy policies:new --report report.html
     """
-
-
-def main(arguments: Sequence[str] | None = None) -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a name may lie outside the stream's encoding
-    with reporting_failures():
-        typer.main.get_command(app)(arguments, prog_name="offeval")

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from offeval.arrays import Batch, Floats, Ints
 from offeval.errors import PolicyError, SettingError
-from offeval.policies.answers import SUM_TOLERANCE, checked_probs
+from offeval.policies.answers import SUM_TOLERANCE
 from offeval.policies.delegate import Delegate
 from offeval.policies.networks import to_numpy
 from offeval.policies.outputs import Outputs
@@ -87,7 +86,7 @@ class _Reading:
         if self.action_schema is not None and row.size > 1:
             if row.min() >= 0 and abs(row.sum() - 1) <= SUM_TOLERANCE:
                 return "probs"
-            if abs(special.logsumexp(row)) <= SUM_TOLERANCE:
+            if abs(np.logaddexp.reduce(row.ravel())) <= SUM_TOLERANCE:
                 return "log_probs"
             if self.greedy is not None:  # Q-values and logits share their best action, and only logits are random
                 return "logits"
@@ -100,18 +99,21 @@ class _Reading:
         def probs(observations: Batch) -> Floats:
             values = scores(observations).astype(float)
             if meaning == "logits":
-                return special.softmax(_checked_scores(values), axis=1)
-            return checked_probs(np.exp(values) if meaning == "log_probs" else values)
+                odds = np.exp(values - _best_scores(values)[0])
+                return odds / (odds @ np.ones((count, 1)))
+            return np.exp(values) if meaning == "log_probs" else values
 
         def best(observations: Batch) -> Ints:
-            return _checked_scores(scores(observations)).argmax(axis=1)
+            return _best_scores(scores(observations))[1]
 
         outputs = Outputs.numbered(count).named(self.labels)
         return outputs.choosing(best) if self.greedy or meaning == "q_values" else outputs.weighing(probs)
 
 
-def _checked_scores(scores: Floats) -> Floats:
-    """-inf may rule an action out, but each row needs a finite best score."""
-    if not np.isfinite(scores.max(axis=1)).all():
+def _best_scores(scores: Floats) -> tuple[Floats, Ints]:
+    """Each row's best score as a column, and its place. -inf may rule an action out, but the best must be finite."""
+    places = scores.argmax(axis=1)
+    best = scores[np.arange(len(scores)), places, None]
+    if not np.isfinite(best).all():
         raise PolicyError("The module returned NaN or infinity. Check its weights, and the scale of its input.")
-    return scores
+    return best, places

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from gymnasium import spaces
-from scipy import special
 
 from offeval.arrays import Batch, Encoded, Floats, Ints
 from offeval.errors import PolicyError
@@ -43,6 +42,8 @@ class GaussianPolicy(Policy):
 
         An action past the env's bound was logged before the env clipped it, so it gets the density of the draw.
         """
+        from scipy import special  # slow to import, and reading a log has no need of it
+
         mean, std = self._moments(self._as_batch(observations))
         taken = np.asarray(actions, dtype=float)
         if taken.size != mean.size:

@@ -4,12 +4,12 @@ import platform
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
-from importlib import metadata
 from typing import Protocol
 
 from offeval.data.summary import Summary, summarize
 from offeval.inference import Difference, Estimate
 from offeval.problem import Problem, StreamedProblem
+from offeval.version import version
 
 LIBRARIES = ("numpy", "scipy", "gymnasium", "duckdb", "torch", "d3rlpy")
 
@@ -32,13 +32,6 @@ class Run:
         horizon = problem.horizon and int(problem.horizon)
         log = problem.stream.summary if isinstance(problem, StreamedProblem) else summarize(problem.data)
         return Run(float(problem.gamma), horizon, int(problem.seed), problem.effort, log, versions)
-
-
-def version() -> str:
-    try:
-        return metadata.version("offeval")
-    except metadata.PackageNotFoundError:
-        return "not installed"
 
 
 class Results(Protocol):

@@ -16,21 +16,35 @@ STUCK = "import time, offeval\npolicy = offeval.Policy.from_function(lambda obse
 posix = pytest.mark.skipif(os.name != "posix", reason="needs signals and pseudo-terminals")
 
 
+def imported_by(*arguments):
+    code = "import atexit, sys, offeval.cli; atexit.register(lambda: print(*sys.modules)); offeval.cli.main()"
+    done = subprocess.run([sys.executable, "-c", code, *arguments], capture_output=True, text=True, timeout=120)
+    assert done.returncode == 0, done.stderr
+    shown, _, modules = done.stdout.rstrip().rpartition("\n")
+    return shown, set(modules.split())
+
+
 @pytest.mark.parametrize(
-    ("argument", "shown", "unwanted"),
+    ("arguments", "expected", "unwanted"),
     [
-        ("--help", "Commands:", {"torch", "duckdb", "matplotlib", "jinja2", "h5py"}),
-        ("--version", f"offeval {metadata.version('offeval')}", {"torch"}),
-        ("demo", "Verdict:", {"torch", "matplotlib"}),
+        (["--help"], "Commands:", {"numpy"}),
+        (["--version"], f"offeval {metadata.version('offeval')}", {"numpy"}),
+        (["inspect", EVALUATE[1]], "Transitions", {"offeval.estimators", "scipy.linalg", "scipy.special"}),
+        ([*EVALUATE[:4], "--policy", "uniform"], "Verdict:", set()),
+        (["demo"], "Verdict:", {"duckdb"}),
     ],
 )
-def test_quick_commands_import_nothing_heavy(argument, shown, unwanted):
-    command = [sys.executable, "-X", "importtime", "-m", "offeval", argument]
-    done = subprocess.run(command, capture_output=True, text=True, check=True, timeout=120)
-    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert shown in done.stdout
-    assert "numpy" in imported
-    assert not unwanted & imported
+def test_a_command_imports_only_what_it_needs(arguments, expected, unwanted):
+    shown, imported = imported_by(*arguments)
+    assert expected in shown
+    assert "typer" in imported
+    assert not imported & {"torch", "matplotlib", "jinja2", "h5py", *unwanted}
+
+
+def test_ctrl_c_during_the_imports_shows_no_traceback(tmp_path):
+    (tmp_path / "numpy.py").write_text("raise KeyboardInterrupt")  # python -m looks in the folder first
+    done = subprocess.run([*PROGRAM, "demo"], capture_output=True, cwd=tmp_path, timeout=120)
+    assert (done.returncode, done.stderr) == (130, b"")
 
 
 @posix

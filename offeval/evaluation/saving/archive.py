@@ -1,6 +1,7 @@
 """The file: an uncompressed zip of one JSON manifest and arrays in NumPy's format, each with a checksum."""
 
 import functools
+import importlib
 import io
 import json
 import zipfile
@@ -17,7 +18,7 @@ from offeval.errors import DataError, OffevalError
 from offeval.evaluation.files import PathLike, writing
 from offeval.evaluation.saving.codec import Decoder, Encoder, UnknownRecordError
 from offeval.evaluation.saving.users_code import Omission, stand_ins
-from offeval.report.records import version
+from offeval.version import version
 
 FORMAT = 1
 MANIFEST = "offeval-result.json"
@@ -86,6 +87,7 @@ def _record(archive: zipfile.ZipFile, manifest: dict[str, Any], name: str, calla
         # Reading a member to its end is what verifies its checksum.
         return np.lib.format.read_array(io.BytesIO(archive.read(f"{place}.npy")), allow_pickle=False)
 
+    importlib.import_module("offeval.api")  # later parts add their classes to the catalogue as they are imported
     omissions = [Omission(**omission) for omission in manifest["omitted"]]
     decoder = Decoder(read_array, omissions, stand_ins(omissions, callables, name))
     for entry in manifest["table"]:
