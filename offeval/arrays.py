@@ -40,3 +40,9 @@ def draw_columns(probs: Floats, rng: np.random.Generator) -> Ints:
     """One column of each row, drawn in proportion to the row's entries."""
     cumulative = probs.cumsum(axis=1)
     return (cumulative[:, :-1] <= rng.random((len(probs), 1)) * cumulative[:, -1:]).sum(axis=1)
+
+
+def draw_places(chances: Floats, count: int, rng: np.random.Generator) -> Ints:
+    """Independent draws in proportion to `chances`. For many, this is several times as quick as `rng.choice`."""
+    counts = rng.multinomial(count, chances / chances.sum(dtype=float))
+    return rng.permutation(np.arange(len(chances)).repeat(counts))

@@ -32,6 +32,7 @@ class Requirement(StrEnum):
 
 Gamma = Annotated[float, typer.Option("--gamma", metavar="G", help="The discount, from 0 to 1.", show_default=False)]
 Seed = Annotated[int, typer.Option("--seed", metavar="N", min=0, help="The same seed gives the same result.")]
+Device = Annotated[str, typer.Option("--device", metavar="NAME", help="For the heavy arithmetic, such as cuda.")]
 TrustCode = Annotated[bool, typer.Option("--trust-code", help=TRUST_CODE_HELP)]
 
 
@@ -44,6 +45,7 @@ def evaluate(
     level: Annotated[float, typer.Option(metavar="P", help="The intervals' confidence level.")] = 0.95,
     seed: Seed = 0,
     effort: Annotated[Effort, typer.Option(help="How much time to spend on accuracy.")] = Effort.default,
+    device: Device = "cpu",
     estimator: Annotated[list[str] | None, typer.Option(metavar="NAME", help=ESTIMATOR_HELP)] = None,
     trust_code: TrustCode = False,
     require: Annotated[
@@ -77,7 +79,9 @@ def evaluate(
             policies = load_policies(policy, data.sample if isinstance(data, Stream) else data, trust_code)
         settings: dict[str, Any] = {"gamma": gamma, "horizon": horizon, "seed": seed, "effort": effort.value}
         estimators = named_estimators(names, problem_on(data, **settings))
-        comparison = compare(data, policies, estimator=estimators, level=level, client=client, **settings)
+        comparison = compare(
+            data, policies, estimator=estimators, level=level, device=device, client=client, **settings
+        )
     outputs.deliver(comparison)
     is_met = {
         "trusted": all(answer.trusted for answer in comparison.values()),

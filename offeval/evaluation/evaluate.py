@@ -34,6 +34,7 @@ def evaluate(
     level: float = 0.95,
     seed: int = 0,
     effort: Effort = "default",
+    device: str = "cpu",
     progress: Progress | bool | None = True,
     client: Any = None,
 ) -> RecordedEstimate:
@@ -41,13 +42,14 @@ def evaluate(
 
     A time limit in the log is not an ending; `horizon` asks for the first steps only.
     Long work shows a bar in a terminal or a notebook, unless `progress` is False.
+    `device`, such as "cuda", is where features, moments, networks and the learned model run.
     A Dask `client` shares out the work: the shards of a stream, or else the policies.
     """
     if not (estimator is None or isinstance(estimator, Estimator)):
         raise SettingError("estimator must be one estimator, such as MinimaxQ(Kernel()). For several, call compare.")
     check_level(level)
     with showing_progress(progress, "Evaluating"):
-        problem = problem_on(data, gamma, horizon, seed, effort, client)
+        problem = problem_on(data, gamma, horizon, seed, effort, device, client)
         targets = targets_on(problem, {"": as_policy(policy)})
         problem = targets[""].problem
         [answer] = _estimates(targets, [estimator or Default()], level, client)
@@ -64,6 +66,7 @@ def compare(
     level: float = 0.95,
     seed: int = 0,
     effort: Effort = "default",
+    device: str = "cpu",
     progress: Progress | bool | None = True,
     client: Any = None,
 ) -> Comparison:
@@ -76,7 +79,7 @@ def compare(
         raise SettingError('policies must map at least one name to a policy, as in {"new": policy}.')
     check_level(level)
     estimators = _named(estimator)
-    problem = problem_on(data, gamma, horizon, seed, effort, client)
+    problem = problem_on(data, gamma, horizon, seed, effort, device, client)
     answers: dict[str, dict[str, Estimate]] = {label: {} for label in estimators}
     total = len(estimators) * len(policies)
     with showing_progress(progress, "Evaluating") as advance:
@@ -97,11 +100,17 @@ def compare(
 
 
 def problem_on(
-    data: Dataset | Stream, gamma: float, horizon: int | None, seed: int, effort: Effort, client: Any = None
+    data: Dataset | Stream,
+    gamma: float,
+    horizon: int | None,
+    seed: int,
+    effort: Effort,
+    device: str = "cpu",
+    client: Any = None,
 ) -> Problem:
     if isinstance(data, Stream):
-        return StreamedProblem(data.sample, gamma, horizon, seed, effort, stream=data, run=runner(client))
-    return Problem(data, gamma, horizon, seed, effort)
+        return StreamedProblem(data.sample, gamma, horizon, seed, effort, device, stream=data, run=runner(client))
+    return Problem(data, gamma, horizon, seed, effort, device)
 
 
 def _estimates(targets: dict[str, Target], methods: list[Estimator], level: float, client: Any) -> Iterator[Estimate]:

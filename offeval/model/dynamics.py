@@ -1,20 +1,17 @@
 """The next state after a step that does not end the episode."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from offeval.arrays import Encoded, Floats, Ints
 from offeval.data.rows import Transitions
 from offeval.functions.embedding import Embedding
-from offeval.model.fitting import Plan, Trained, split_rows, train
+from offeval.model.fitting import Plan, split_rows, train
+from offeval.model.losses import OutcomeLoss
 from offeval.model.network import DenseNetwork
 from offeval.model.noise import Noise, noise_shares
-from offeval.model.outcomes import LOG_SPREADS, Outcomes, Prediction
-
-if TYPE_CHECKING:
-    from torch import Tensor
+from offeval.model.outcomes import Outcomes, Prediction
 
 PRECISE_ENOUGH = 0.003
 """Error, as a share of the spread of a column's change, below which training stops."""
@@ -40,14 +37,14 @@ class Dynamics:
         outcomes = Outcomes.fit(inputs, rows, embedding)
         offsets, classes, columns = outcomes.offsets(inputs, rows), outcomes.classes(rows), len(outcomes.scales)
         training, held_out = split_rows(np.arange(len(rows)), rng)
-        network = DenseNetwork.random([inputs.shape[1], *plan.widths, outcomes.cuts[-1]], rng)
+        network = plan.untrained(inputs, outcomes.cuts[-1], rng)
+        loss = OutcomeLoss(offsets, classes, outcomes.cuts[:-1])
 
         def residuals_of(candidate: DenseNetwork, places: Ints) -> Floats:
             return offsets[places] - candidate(inputs[places])[:, :columns]
 
         for number, steps in enumerate(plan.rounds):
-            batches = plan.batches(steps, training, chances, rng)
-            trained = _train(network, inputs, offsets, classes, outcomes.cuts[:-1], batches, held_out)
+            trained = train(network, inputs, plan.batches(steps, training, chances, rng), held_out, loss)
             network, earlier = trained.network, network if number else trained.early
             residuals = residuals_of(network, held_out)
             is_precise = residuals.std(axis=0) * outcomes.nonlinearity < PRECISE_ENOUGH
@@ -71,28 +68,3 @@ class Dynamics:
 
 def _size(residuals: Floats) -> float:
     return float(np.abs(residuals).sum() / len(residuals))
-
-
-def _train(
-    start: DenseNetwork, inputs: Floats, offsets: Floats, classes: Ints, cuts: list[int], batches: Ints, held_out: Ints
-) -> Trained:
-    import torch
-
-    wanted_offsets, wanted_classes = torch.from_numpy(offsets), torch.from_numpy(classes)
-
-    def errors(outputs: "Tensor", rows: "Tensor") -> tuple["Tensor", "Tensor", "Tensor | int"]:
-        predicted, log_spreads, *logits = outputs.tensor_split(cuts, dim=1)
-        surprise = sum(map(torch.nn.functional.cross_entropy, logits, wanted_classes[:, rows] if logits else []))
-        return (predicted - wanted_offsets.index_select(0, rows)).square(), log_spreads.clamp(*LOG_SPREADS), surprise
-
-    def loss(outputs: "Tensor", rows: "Tensor") -> "Tensor":
-        squares, log_spreads, surprise = errors(outputs, rows)
-        # The Gaussian likelihood, with each term weighted by its spread so that hard rows are not given up on.
-        terms = (squares * (-2 * log_spreads).exp() / 2 + log_spreads) * log_spreads.detach().exp()
-        return terms.sum() / len(rows) + surprise
-
-    def error(outputs: Floats, rows: Ints) -> float:
-        squares, _, surprise = errors(torch.from_numpy(outputs), torch.from_numpy(rows))
-        return float(squares.sqrt().mean(dim=0).sum() + surprise)  # squares would hang on a few hard rows
-
-    return train(start, inputs, batches, held_out, loss, error)

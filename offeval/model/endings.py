@@ -1,20 +1,16 @@
 """Whether a step ends the episode."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import special
 
-from offeval.arrays import Bools, Floats, Ints
+from offeval.arrays import Bools, Floats
 from offeval.data.rows import Transitions
 from offeval.model.fitting import Plan, split_rows, train
+from offeval.model.losses import LogisticLoss
 from offeval.model.network import DenseNetwork
 
-if TYPE_CHECKING:
-    from torch import Tensor
-
-PLAN = Plan((48, 48), (300,), 512)
 FEWEST_CROSSINGS = 3
 CLOSE_STEPS = 5
 FEW_ENDINGS = 200
@@ -35,7 +31,9 @@ class Endings:
     base_logit: float
 
     @staticmethod
-    def fit(inputs: Floats, predicted: Floats, alive: Floats, rows: Transitions, rng: np.random.Generator) -> "Endings":
+    def fit(
+        inputs: Floats, predicted: Floats, alive: Floats, rows: Transitions, plan: Plan, rng: np.random.Generator
+    ) -> "Endings":
         """`predicted` holds the real columns of each row's predicted next state, `alive` those of logged states."""
         ends = rows.terminated
         low, high = -_wall(-predicted, -alive, ends), _wall(predicted, alive, ends)
@@ -43,7 +41,7 @@ class Endings:
         base_logit = float(special.logit(np.average(ends[inside], weights=rows.weights[inside])))
         unexplained = ends[inside].sum()
         count = 0 if unexplained < 2 else COMMITTEE if unexplained < FEW_ENDINGS else 1
-        classifiers = tuple(_classify(inputs[inside], rows[inside], base_logit, rng) for _ in range(count))
+        classifiers = tuple(_classify(inputs[inside], rows[inside], base_logit, plan, rng) for _ in range(count))
         return Endings(low, high, classifiers, base_logit)
 
     def chances(self, inputs: Floats, predicted: Floats) -> Floats:
@@ -60,30 +58,20 @@ def _wall(predicted: Floats, alive: Floats, ends: Bools) -> Floats:
     return np.where((ended >= FEWEST_CROSSINGS) & (ended > lived) & (ended > 10 * by_chance), edges, np.inf)
 
 
-def _classify(inputs: Floats, rows: Transitions, base_logit: float, rng: np.random.Generator) -> DenseNetwork:
+def _classify(
+    inputs: Floats, rows: Transitions, base_logit: float, plan: Plan, rng: np.random.Generator
+) -> DenseNetwork:
     """Endings are rare, so they and the steps just before them are drawn more often, and weighted back."""
-    import torch
-
     ends = rows.terminated
     is_close = np.convolve(ends, np.ones(CLOSE_STEPS + 1))[CLOSE_STEPS:] > 0
     chances = 0.5 / len(ends) + 0.2 * ends / ends.sum() + 0.3 * is_close / is_close.sum()
     parts = [split_rows(np.flatnonzero(ends == outcome), rng) for outcome in (True, False)]
     training, held_out = (np.concatenate(part) for part in zip(*parts, strict=True))
     # Holding out takes a larger share of the endings than of the other rows; the weights undo that.
-    restored = [
-        np.where(ends, ends.sum() / ends[part].sum(), (~ends).sum() / max(1, (~ends[part]).sum()))
+    in_training, in_held_out = (
+        rows.weights * np.where(ends, ends.sum() / ends[part].sum(), (~ends).sum() / max(1, (~ends[part]).sum()))
         for part in (training, held_out)
-    ]
-    weights = torch.from_numpy((rows.weights / rows.weights.sum() * restored[0] / chances).astype(np.float32))
-    labels = torch.from_numpy(ends.astype(np.float32))
-
-    def loss(outputs: "Tensor", batch: "Tensor") -> "Tensor":
-        logits = (outputs[:, 0] + base_logit).clamp(min=-30)
-        return torch.nn.functional.binary_cross_entropy_with_logits(logits, labels[batch], weights[batch])
-
-    def error(outputs: Floats, batch: Ints) -> float:
-        surprises = np.logaddexp(0, np.where(ends[batch], -1, 1) * (outputs[:, 0] + base_logit))
-        return float((rows.weights * restored[1])[batch] @ surprises)
-
-    start = DenseNetwork.random([inputs.shape[1], *PLAN.widths, 1], rng)
-    return train(start, inputs, PLAN.batches(PLAN.rounds[0], training, chances, rng), held_out, loss, error).network
+    )
+    loss = LogisticLoss(ends, base_logit, in_training / rows.weights.sum() / chances, in_held_out)
+    start, batches = plan.untrained(inputs, 1, rng), plan.batches(plan.rounds[0], training, chances, rng)
+    return train(start, inputs, batches, held_out, loss).network

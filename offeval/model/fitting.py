@@ -1,16 +1,13 @@
 """Training a network for as long as held-out rows show that it helps."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from offeval.arrays import Floats, Ints
+from offeval.arrays import Floats, Ints, draw_places
+from offeval.devices import CPU
+from offeval.model.losses import Loss
 from offeval.model.network import DenseNetwork
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 RATE = 0.02
 CHECKS = (0.025, 0.05, 0.1, 0.17, 0.25, 0.35, 0.5, 0.75, 1.0)
@@ -30,10 +27,15 @@ class Plan:
     widths: tuple[int, ...]
     rounds: tuple[int, ...]
     batch: int
+    device: str = CPU
+
+    def untrained(self, inputs: Floats, outputs: int, rng: np.random.Generator) -> DenseNetwork:
+        return DenseNetwork.random([inputs.shape[1], *self.widths, outputs], rng, self.device)
 
     def batches(self, steps: int, rows: Ints, chances: Floats, rng: np.random.Generator) -> Ints:
         """(steps, batch): draws from `rows`, in proportion to their `chances`."""
-        return rng.choice(rows, (steps, min(self.batch, 1 + len(rows) // 3)), p=chances[rows] / chances[rows].sum())
+        batch = min(self.batch, 1 + len(rows) // 3)
+        return rows[draw_places(chances[rows], steps * batch, rng)].reshape(steps, batch)
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,36 +52,29 @@ def split_rows(rows: Ints, rng: np.random.Generator) -> tuple[Ints, Ints]:
     return shuffled[count:], shuffled[:count]
 
 
-def train(
-    start: DenseNetwork,
-    inputs: Floats,
-    batches: Ints,
-    held_out: Ints,
-    loss: Callable[["Tensor", "Tensor"], "Tensor"],
-    error: Callable[[Floats, Ints], float],
-) -> Trained:
-    """Where the network starts to memorise, it is trained again with a schedule that ends in time.
-
-    `loss` and `error` both take the outputs and the numbers of their rows.
-    """
+def train(start: DenseNetwork, inputs: Floats, batches: Ints, held_out: Ints, loss: Loss) -> Trained:
+    """Where the network starts to memorise, it is trained again with a schedule that ends in time."""
     checks = {max(1, round(share * len(batches))) for share in CHECKS}
     seen = batches.ravel()[: len(held_out)]
     held_out_errors: dict[int, float] = {}
     seen_errors: dict[int, float] = {}
     snapshots: dict[int, DenseNetwork] = {}
 
+    def error(network: DenseNetwork, rows: Ints) -> float:
+        return loss.error(network(inputs[rows]), rows)
+
     def early(steps: int, network: DenseNetwork) -> DenseNetwork:
         return snapshots.get(max((step for step in snapshots if step <= EARLY * steps + 1), default=0), network)
 
-    for step, network in enumerate(start.training(inputs, batches, loss, RATE), start=1):
+    for step, network in enumerate(start.training(inputs, batches, loss.slopes, RATE), start=1):
         if step not in checks:
             continue
-        held_out_errors[step], seen_errors[step] = (error(network(inputs[rows]), rows) for rows in (held_out, seen))
+        held_out_errors[step], seen_errors[step] = error(network, held_out), error(network, seen)
         snapshots[step] = network.copy()
         best = min(held_out_errors, key=held_out_errors.__getitem__)
         recent = min(list(held_out_errors.values())[-1 if step == len(batches) else -3 :])
         if recent > OVERFIT * held_out_errors[best] and seen_errors[step] < seen_errors[best]:
-            *_, shorter = start.training(inputs, batches[: round(SHORTER_RUN * best)], loss, RATE)
-            if error(shorter(inputs[held_out]), held_out) < held_out_errors[step]:
+            *_, shorter = start.training(inputs, batches[: round(SHORTER_RUN * best)], loss.slopes, RATE)
+            if error(shorter, held_out) < held_out_errors[step]:
                 return Trained(shorter, early(best, shorter), is_limited_by_data=True)
     return Trained(network, early(len(batches), network), is_limited_by_data=False)

@@ -62,7 +62,7 @@ class Outcomes:
 
     def offsets(self, inputs: Floats, rows: Transitions) -> Floats:
         """The offsets that would predict these rows exactly."""
-        return ((_changes(rows, self.real) - self._linear_part(inputs)) / self.scales).astype(np.float32)
+        return ((_changes(rows, self.real) - self._linear_part(inputs)) / self.scales).astype(np.float32, order="C")
 
     def classes(self, rows: Transitions) -> Ints:
         """(discrete columns, rows): the place of each next value among its column's values."""

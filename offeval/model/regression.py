@@ -6,6 +6,7 @@ import numpy as np
 
 from offeval.arrays import Floats
 from offeval.model.fitting import Plan, split_rows, train
+from offeval.model.losses import SquaredLoss
 from offeval.model.network import DenseNetwork
 
 
@@ -23,18 +24,9 @@ class Regression:
         mean, spread, bounds = float(values.mean()), float(values.std()), (float(values.min()), float(values.max()))
         if bounds[0] == bounds[1]:
             return Regression(None, mean, 0.0, bounds)
-        import torch
-
         standard, (training, held_out) = (values - mean) / spread, split_rows(np.arange(len(values)), rng)
-        wanted = torch.from_numpy(standard.astype(np.float32))
-        trained = train(
-            DenseNetwork.random([inputs.shape[1], *plan.widths, 1], rng),
-            inputs,
-            plan.batches(plan.rounds[0], training, weights, rng),
-            held_out,
-            lambda outputs, rows: (outputs[:, 0] - wanted[rows]).square().mean(),
-            lambda outputs, rows: float(np.mean((outputs[:, 0] - standard[rows]) ** 2)),
-        )
+        start, batches = plan.untrained(inputs, 1, rng), plan.batches(plan.rounds[0], training, weights, rng)
+        trained = train(start, inputs, batches, held_out, SquaredLoss(standard))
         return Regression(trained.network.with_exact_means(inputs, standard, weights), mean, spread, bounds)
 
     def __call__(self, inputs: Floats) -> Floats:

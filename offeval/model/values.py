@@ -2,20 +2,18 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
-from offeval.arrays import Encoded, Floats, Ints
+from offeval.arrays import Encoded, Floats, Ints, draw_places
+from offeval.devices import CPU, usable_or_cpu
 from offeval.functions.pair_functions import PointwiseFunction
+from offeval.model.losses import SquaredLoss
 from offeval.model.network import DenseNetwork
 from offeval.model.rollouts import Layer
 from offeval.model.world import PairInputs
 from offeval.problem import Target
 from offeval.problem.blocks import Allowance
-
-if TYPE_CHECKING:
-    from torch import Tensor
 
 WIDTHS = (64,) * 4
 STEPS = 1200
@@ -54,6 +52,7 @@ class LazyValues(PointwiseFunction):
     gamma: float
     bounds: tuple[float, float]
     seed: int
+    device: str
 
     @staticmethod
     def of(target: Target, inputs: PairInputs, trace: list[Layer], bounds: tuple[float, float]) -> PointwiseFunction:
@@ -64,7 +63,16 @@ class LazyValues(PointwiseFunction):
         logged, logged_next = inputs(rows.states, rows.actions), inputs(rows.next_states, following)
         discounts = problem.discounts[places]
         lazy = LazyValues(
-            inputs, trace, logged, logged_next, rows.rewards, discounts, problem.gamma, bounds, problem.seed
+            inputs,
+            trace,
+            logged,
+            logged_next,
+            rows.rewards,
+            discounts,
+            problem.gamma,
+            bounds,
+            problem.seed,
+            problem.device,
         )
         size = 2 * logged.nbytes + sum(layer.states.nbytes + layer.actions.nbytes for layer in trace)
         return lazy if problem.shared("traces", Allowance).grants(size) else lazy.resolved()
@@ -77,30 +85,24 @@ class LazyValues(PointwiseFunction):
 
     @cached_property
     def _fitted(self) -> NetworkFunction:
-        import torch
-
         rng = np.random.default_rng(self.seed)
         traced = np.concatenate([self.inputs(layer.states, layer.actions) for layer in self.trace])
         first = self._trace_returns(np.full(len(traced), self._mean_return()), decay=1.0)
         level, spread = float(first.mean()), float(first.std()) + 1e-2 * abs(float(first.mean())) + 1e-12
-        targets = torch.from_numpy(np.r_[(first - level) / spread, np.zeros(LOGGED_ROWS)].astype(np.float32))
-
-        def loss(outputs: "Tensor", rows: "Tensor") -> "Tensor":
-            return (outputs[:, 0] - targets[rows]).square().mean()
-
-        start = DenseNetwork.random([traced.shape[1], *WIDTHS, 1], rng)
-        training = start.training(np.vstack([traced, self.logged_pairs]), self._batches(rng), loss, RATE)
+        loss = SquaredLoss(np.r_[(first - level) / spread, np.zeros(LOGGED_ROWS)])
+        start = DenseNetwork.random([traced.shape[1], *WIDTHS, 1], rng, usable_or_cpu(self.device))
+        training = start.training(np.vstack([traced, self.logged_pairs]), self._batches(rng), loss.slopes, RATE)
         for step, network in enumerate(training, start=1):
             if step % STEPS_PER_BACKUP == 0 and step < STEPS:
                 fitted = NetworkFunction(self.inputs, network, level, spread)
-                targets[:] = torch.from_numpy((self._backups(fitted, traced) - level) / spread)
-        return NetworkFunction(self.inputs, network, level, spread)
+                loss.wanted[:] = (self._backups(fitted, traced) - level) / spread
+        return NetworkFunction(self.inputs, network.to(CPU), level, spread)
 
     def _batches(self, rng: np.random.Generator) -> Ints:
         """Places among the traced pairs, then the logged ones. Early steps matter most, but late ones count too."""
         traced = np.concatenate([layer.weight**0.5 * layer.has_target for layer in self.trace])
         chances = np.r_[(1 - LOGGED_SHARE) * traced / traced.sum(), np.full(LOGGED_ROWS, LOGGED_SHARE / LOGGED_ROWS)]
-        return rng.choice(len(chances), (STEPS, BATCH), p=chances)
+        return draw_places(chances, STEPS * BATCH, rng).reshape(STEPS, BATCH)
 
     def _backups(self, q: NetworkFunction, traced: Floats) -> Floats:
         on_trace = self._trace_returns(q.of_inputs(traced)[:, 0].clip(*self.bounds), TRACE_DECAY)

@@ -21,7 +21,8 @@ FEW_COLUMNS = 10
 NARROW_PLANS = Plan((64,) * 4, (600, 1800), 512), Plan((48,) * 3, (500,), 512)
 WIDE_PLANS = Plan((96,) * 5, (1600,), 1024), Plan((96,) * 2, (800,), 512)
 """For the dynamics and for the reward."""
-FINAL_REWARD_PLAN = Plan((48,) * 2, (300,), 512)
+ENDING_PLAN = Plan((48,) * 2, (300,), 512)
+"""For whether a step ends the episode, and for what it then pays."""
 STEPS_BY_EFFORT = {"quick": 0.35, "default": 1.0, "thorough": 2.5}
 MEMBERS_BY_EFFORT = {"quick": 1, "default": 2, "thorough": 5}
 
@@ -98,8 +99,9 @@ class World:
         rewards = Regression.fit(clues[going], rows.rewards[going], rows.weights[going], reward_plan, rng)
         if going.all():
             return World(embed, dynamics, rewards)
-        endings = Endings.fit(inputs, prediction.real, alive[:, dynamics.outcomes.real], rows, rng)
-        final_rewards = Regression.fit(clues[ends], rows.rewards[ends], rows.weights[ends], FINAL_REWARD_PLAN, rng)
+        plan = replace(ENDING_PLAN, device=problem.device)
+        endings = Endings.fit(inputs, prediction.real, alive[:, dynamics.outcomes.real], rows, plan, rng)
+        final_rewards = Regression.fit(clues[ends], rows.rewards[ends], rows.weights[ends], plan, rng)
         return World(embed, dynamics, rewards, endings, final_rewards)
 
 
@@ -131,7 +133,8 @@ def _with_prediction(inputs: Floats, prediction: Prediction) -> Floats:
 
 def _plans(problem: Problem) -> list[Plan]:
     columns = problem.data.observation_schema.width + problem.data.action_schema.width
+    share = STEPS_BY_EFFORT[problem.effort]
     return [
-        replace(plan, rounds=tuple(round(steps * STEPS_BY_EFFORT[problem.effort]) for steps in plan.rounds))
+        replace(plan, rounds=tuple(round(steps * share) for steps in plan.rounds), device=problem.device)
         for plan in (NARROW_PLANS if columns <= FEW_COLUMNS else WIDE_PLANS)
     ]

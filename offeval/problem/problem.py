@@ -12,6 +12,7 @@ import numpy as np
 from offeval.arrays import BLOCK_CELLS, Floats, Ints, add_up
 from offeval.data import Dataset
 from offeval.data.rows import EpisodeIndex, Starts, Transitions
+from offeval.devices import CPU, check_device
 from offeval.errors import SettingError
 from offeval.problem.blocks import Allowance, Block, States
 from offeval.problem.tally import Tally
@@ -34,6 +35,7 @@ class Problem:
     horizon: int | None = None
     seed: int = 0
     effort: Effort = "default"
+    device: str = CPU
     _shared: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
     is_streamed: ClassVar[bool] = False
@@ -53,6 +55,7 @@ class Problem:
             raise SettingError(f"seed must be a whole number, 0 or more, not {self.seed!r}.")
         if self.effort not in get_args(Effort):
             raise SettingError(f"effort must be one of {get_args(Effort)}, not {self.effort!r}.")
+        check_device(self.device)
         if not self.data.transitions.weights.any():
             raise self.data.origin.error(
                 "no row has a known successor. Store the final observations, or mark real endings as terminated."

@@ -43,6 +43,7 @@ class StreamedProblem(Problem):
             horizon=self.horizon,
             seed=self.seed,
             effort=self.effort,
+            device=self.device,
             log_folds=self.folds,
             log_weight=self.stream.weight,
         )

@@ -15,8 +15,8 @@ from torch import nn
 
 import offeval as oe
 from offeval.errors import OffevalError, SettingError
+from offeval.functions.neural.descent import Descent
 from offeval.functions.neural.horizon import Knots
-from offeval.functions.neural.optimiser import MOVING_TARGETS, RotatedAdam
 from offeval.problem import Problem
 from tests.estimators.known_problems import Known, loop
 
@@ -260,7 +260,7 @@ def test_torch_is_imported_only_when_a_network_is_fitted():
         ({"module": nn.Linear}, "must be a torch.nn.Module"),
         ({"module": nn.Identity()}, r"called as module\(states, actions\)"),
         ({"module": nn.LazyLinear(3)}, "lazy layers"),
-        ({"device": "abacus"}, "cannot use the device"),
+        ({"device": "abacus"}, "cannot be used here"),
     ],
 )
 def test_bad_settings_are_refused(settings, message):
@@ -283,7 +283,7 @@ def test_the_optimiser_beats_adam_on_a_badly_conditioned_regression():
     ours, theirs = layers = [nn.utils.skip_init(nn.Linear, 8, 1, bias=False) for _ in range(2)]
     for layer in layers:
         nn.init.zeros_(layer.weight)
-    rotated, adam = RotatedAdam([ours], MOVING_TARGETS), torch.optim.Adam(theirs.parameters())
+    rotated, adam = Descent([ours], "cpu"), torch.optim.Adam(theirs.parameters())
 
     def loss(layer, rows=slice(None)):
         return ((layer(inputs[rows])[:, 0] - wanted[rows]) ** 2).mean()

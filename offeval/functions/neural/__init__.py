@@ -1,6 +1,6 @@
 """Neural classes: a network learns features, and the closed-form solves work on its last layer.
 
-Only `modules`, `optimiser` and `learner` import PyTorch, and they are imported when first needed.
+Only `modules`, `descent` and `learner` import PyTorch, and they are imported when first needed.
 """
 
 from offeval.functions.neural.features import NeuralFeatures, Training

@@ -5,10 +5,10 @@ import torch
 from torch import nn
 
 from offeval.arrays import Encoded, Floats
-from offeval.errors import SettingError, SolveError
+from offeval.errors import SolveError
 from offeval.functions.neural import modules
+from offeval.functions.neural.descent import Descent
 from offeval.functions.neural.network import Architecture, Network
-from offeval.functions.neural.optimiser import MOVING_TARGETS, RotatedAdam
 
 WARM_UP = 0.02
 COOL_DOWN = 0.7
@@ -28,8 +28,6 @@ class Learner:
         rng: np.random.Generator,
     ) -> None:
         self.architecture, self.device, self.steps, self.rate = architecture, architecture.device, steps, rate
-        if not modules.is_available(self.device):
-            raise SettingError(f'PyTorch cannot use the device {self.device!r} here. Choose another, such as "cpu".')
         self.example = example
         self.body = architecture.build()
         if architecture.module is None:
@@ -38,7 +36,7 @@ class Learner:
         self.size = modules.feature_count(self.body, *architecture.inputs(*example), self.device)
         zeros = np.zeros((outputs, self.size), np.float32), np.zeros(outputs, np.float32)
         self.head = modules.load(nn.Linear(self.size, outputs, device="meta"), zeros).to(self.device)
-        self.optimiser = RotatedAdam([self.body, self.head], MOVING_TARGETS)
+        self.descent = Descent([self.body, self.head], self.device)
 
     @torch.no_grad()
     def predict(self, states: Encoded, actions: Encoded) -> Floats:
@@ -57,9 +55,9 @@ class Learner:
         for batch_states, batch_actions, batch_targets in zip(*batches, strict=True):
             outputs = self.head(modules.forward(self.body, batch_states, batch_actions, self.device))
             wanted = torch.as_tensor(batch_targets, dtype=outputs.dtype, device=self.device)
-            progress = (self.optimiser.steps + 0.5) / self.steps
+            progress = (self.descent.optimiser.steps + 0.5) / self.steps
             rate = self.rate * min(progress / WARM_UP, 1, (1 - progress) / COOL_DOWN)
-            self.optimiser.step(nn.functional.mse_loss(outputs, wanted), rate)
+            self.descent.step(nn.functional.mse_loss(outputs, wanted), rate)
 
     def scale_outputs(self, factor: float) -> None:
         for parameter in self.head.parameters():

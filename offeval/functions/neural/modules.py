@@ -72,14 +72,6 @@ def private_copy(module: Any) -> nn.Module:
     return copy.deepcopy(module).float().eval()
 
 
-def is_available(device: str) -> bool:
-    try:
-        torch.zeros(1, device=device).cpu()
-    except (RuntimeError, AssertionError, ImportError):
-        return False
-    return True
-
-
 def load(body: nn.Module, weights: tuple[Floats, ...]) -> nn.Module:
     try:
         body.load_state_dict(dict(zip(body.state_dict(), map(torch.tensor, weights), strict=True)), assign=True)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from offeval.arrays import Encoded, Floats
+from offeval.devices import usable_or_cpu
 from offeval.functions.embedding import Embedding
 from offeval.functions.neural.inputs import Pixels
 
@@ -57,8 +58,7 @@ class Network:
 
     @cached_property
     def _running(self) -> tuple[Any, str]:
-        """A saved network may be opened on a machine that lacks the device it was trained on."""
         from offeval.functions.neural import modules
 
-        device = self.architecture.device if modules.is_available(self.architecture.device) else "cpu"
+        device = usable_or_cpu(self.architecture.device)
         return modules.load(self.architecture.build(), self.weights).to(device), device

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from offeval.devices import check_device
 from offeval.errors import SettingError
 from offeval.functions.embedding import Embedding
 from offeval.functions.features import FeatureMap, FunctionClass, Role
@@ -52,7 +53,8 @@ class Neural(FunctionClass):
     steps: int | None = None
     """Of gradient descent. By default they follow from the log's size, the discount and the effort."""
     learning_rate: float = 2e-3
-    device: str = "cpu"
+    device: str | None = None
+    """For this network alone, in place of the one that the call names."""
 
     def __post_init__(self) -> None:
         ranges = {"width": (2, WIDEST), "layers": (1, 64), "steps": (STEPS_PER_BACKUP, 10**9)}
@@ -113,7 +115,8 @@ class Neural(FunctionClass):
             # A user's module may rely on which column is which.
             states = observation_inputs(data.observation_schema, sample.states, decorrelate=self.module is None)
             actions, shape = Embedding.fit(data.action_schema, sample.actions), states(sample.states[:1]).shape[1:]
-            return Architecture(states, actions, shape, self.width, self.layers, self.module, str(self.device))
+            check_device(device := str(self.device or problem.device))
+            return Architecture(states, actions, shape, self.width, self.layers, self.module, device)
 
         return problem.shared((self, "architecture"), compute)
 

@@ -1,0 +1,74 @@
+"""Where the heavy arithmetic runs: in NumPy on the CPU, or in PyTorch on any other device.
+
+That arithmetic is written once, in the operations that the two libraries spell alike. Whatever leaves it for the
+rest of the program, a result or a file, is a NumPy array again.
+"""
+
+import sys
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from offeval.errors import SettingError
+
+Array: TypeAlias = Any
+"""A NumPy array, or a PyTorch tensor on some device."""
+
+CPU = "cpu"
+CPU_TILE_CELLS = 2**16
+
+
+def is_usable(device: str) -> bool:
+    try:
+        on_host(on_device(np.zeros(1, np.float32), device))
+    except (RuntimeError, AssertionError, ImportError):
+        return False
+    return True
+
+
+def check_device(device: object) -> None:
+    if not (isinstance(device, str) and is_usable(device)):
+        raise SettingError(f'The device {device!r} cannot be used here. Name one that PyTorch finds, or "cpu".')
+
+
+def usable_or_cpu(device: str) -> str:
+    """A result may be opened on a machine that lacks the device that it was made on."""
+    return device if is_usable(device) else CPU
+
+
+def on_device(array: Array, device: str) -> Array:
+    if device == CPU:
+        return on_host(array)
+    import torch
+
+    return array.to(device) if _is_tensor(array) else torch.asarray(np.array(array), device=device)
+
+
+def on_host(array: Array) -> Any:
+    return array.cpu().numpy() if _is_tensor(array) else array
+
+
+def beside(array: Array, other: Array) -> Array:
+    """`array` where `other` is and, unless it holds places or flags, in the precision of `other`."""
+    if not _is_tensor(other):
+        array = on_host(array)
+        return array.astype(other.dtype, copy=False) if array.dtype.kind == "f" else array
+    if _is_tensor(array):
+        return array.to(other)
+    precision = other.dtype if array.dtype.kind == "f" else None
+    return library_of(other).asarray(np.array(array), dtype=precision, device=other.device)
+
+
+def library_of(array: Array) -> Any:
+    """The module whose functions take this array."""
+    return sys.modules["torch"] if _is_tensor(array) else np
+
+
+def tiles(array: Array) -> list[slice]:
+    """Stretches of rows for a chain of cell-by-cell steps. On the CPU they are short, so as to stay in its cache."""
+    size = max(1, len(array) if _is_tensor(array) else CPU_TILE_CELLS // array.shape[1])
+    return [slice(start, start + size) for start in range(0, len(array), size)]
+
+
+def _is_tensor(array: Array) -> bool:
+    return hasattr(array, "cpu")  # asking PyTorch would mean importing it
