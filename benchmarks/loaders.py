@@ -21,20 +21,24 @@ import h5py
 import numpy as np
 
 import offeval as oe
-from offeval.data.behavior import Behavior
+from offeval.data.collecting.behavior import Behavior
 
 SHAPES = {"400 × 20": (400, 20), "100 × 1,000": (100, 1000)}
 """Episodes and steps in each. Observations have 17 values, and actions 6."""
 
 
-def least_seconds(*jobs: Callable[[], Any], repeats: int = 3) -> list[float]:
-    """The best time of each job. They take turns, so that a busy machine slows all alike."""
+def seconds_in_turns(*jobs: Callable[[], Any], repeats: int) -> np.ndarray:
+    """As (repeats, jobs). The jobs take turns, so that a busy machine slows all alike."""
     times = np.zeros((repeats, len(jobs)))
     for repeat, place in np.ndindex(times.shape):
         start = time.process_time()
         jobs[place]()
         times[repeat, place] = time.process_time() - start
-    return times.min(axis=0).tolist()
+    return times
+
+
+def least_seconds(*jobs: Callable[[], Any]) -> list[float]:
+    return seconds_in_turns(*jobs, repeats=3).min(axis=0).tolist()
 
 
 def random_log(episodes: int, steps: int) -> oe.Dataset:
@@ -127,8 +131,11 @@ def compare_tables(rows: int = 500_000) -> None:
             print(f"{kind:16}{1e3 * ours:10.0f}{1e3 * own:12.0f}{ours / own:7.1f}")
 
 
-def collect_overhead(env: Any, episodes: int) -> tuple[float, float]:
-    """The env's microseconds a step, and what `collect` adds as a share. Both loops replay the same draws."""
+def collect_overhead(env: Any, episodes: int) -> tuple[float, float, float]:
+    """Microseconds a step of the env and of the policy's draw, and what `collect` adds as a share of the env's.
+
+    Both loops replay the same draws, and so take the same steps.
+    """
     is_vector = isinstance(env, gymnasium.vector.VectorEnv)
     actions = (env.single_action_space if is_vector else env.action_space).n
     policy = oe.Policy.from_probs(lambda observations: np.full((len(observations), actions), 1 / actions))
@@ -157,12 +164,13 @@ def collect_overhead(env: Any, episodes: int) -> tuple[float, float]:
                 env.reset()
 
     run(remember)
-    ours, own = least_seconds(lambda: run(replay()), bare, repeats=7)
-    return 1e6 * own / len(draws), ours / own - 1
+    drawing = seconds_in_turns(lambda: run(draw), repeats=3).min()
+    ours, own = seconds_in_turns(lambda: run(replay()), bare, repeats=25).T
+    return 1e6 * own.min() / len(draws), 1e6 * (drawing - ours.min()) / len(draws), np.median(ours / own) - 1
 
 
 def compare_collectors() -> None:
-    print(f"\n{'collect from':34}{'env, µs a step':>15}{'overhead':>10}")
+    print(f"\n{'collect from':34}{'env, µs a step':>15}{'policy, µs':>12}{'overhead':>10}")
     for name, env, episodes in [
         ("CartPole", gymnasium.make("CartPole-v1"), 500),
         ("FrozenLake", gymnasium.make("FrozenLake-v1"), 1500),
@@ -171,8 +179,8 @@ def compare_collectors() -> None:
         ("8 CartPoles, SyncVectorEnv", gymnasium.make_vec("CartPole-v1", 8, "sync"), 500),
         ("64 CartPoles, one NumPy env", gymnasium.make_vec("CartPole-v1", 64), 5000),
     ]:
-        microseconds, overhead = collect_overhead(env, episodes)
-        print(f"{name:34}{microseconds:15.0f}{overhead:10.0%}")
+        step, draw, overhead = collect_overhead(env, episodes)
+        print(f"{name:34}{step:15.0f}{draw:12.0f}{overhead:10.0%}")
 
 
 if __name__ == "__main__":

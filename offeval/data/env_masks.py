@@ -6,18 +6,46 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from offeval.data.copies import Roll
 from offeval.data.episodes import Episodes, assuming
 from offeval.spaces import Schema
 
 
-def masks_by_row(masks: list[tuple[int, Any]], rows: int) -> NDArray[Any] | None:
-    """One mask for each row, from (row, mask) pairs. A row without one allows every action."""
-    if not masks:
+class MaskRoll:
+    """The masks of those steps that have one."""
+
+    def __init__(self) -> None:
+        self._steps: list[int] = []
+        self._masks = Roll()
+
+    def add(self, step: int, mask: Any) -> None:
+        self._steps.append(step)
+        self._masks.add(mask)
+
+    def table(self, steps: int) -> NDArray[Any] | None:
+        """One mask for each step. A step without one allows every action."""
+        if (given := self._masks.stacked()) is None:
+            return None
+        if len(given) == steps:
+            return given
+        table = np.ones((steps, *given.shape[1:]), given.dtype)
+        table[self._steps] = given
+        return table
+
+
+def vector_masks(info: dict[str, Any]) -> Any:
+    """A copy of a vector env's masks, in which a sub-env that gave none allows every action."""
+    if (masks := info.get("action_mask")) is None:
         return None
-    places, values = zip(*masks, strict=True)
-    table = np.ones((rows, *np.shape(values[0])), np.asarray(values[0]).dtype)
-    table[list(places)] = values
-    return table
+    is_given = info.get("_action_mask", np.ones(len(masks), bool))
+    if masks.dtype == object:  # the sub-envs gave lists
+        roll = MaskRoll()
+        for place in is_given.nonzero()[0]:
+            roll.add(place, masks[place])
+        return roll.table(len(masks))
+    masks = masks.copy()
+    masks[~is_given] = 1
+    return masks
 
 
 def without_ignored_masks(log: Episodes) -> Episodes:

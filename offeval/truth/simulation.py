@@ -9,7 +9,7 @@ import gymnasium
 import numpy as np
 
 from offeval.arrays import Floats
-from offeval.data.behavior import Behavior
+from offeval.data.collecting.behavior import Behavior
 from offeval.errors import SettingError
 from offeval.policies import as_policy
 from offeval.truth.checks import check_count, check_gamma

@@ -103,7 +103,7 @@ def test_max_steps_cuts_episodes(build, lengths):
 
 
 def test_an_endless_env_asks_for_max_steps(build, monkeypatch):
-    monkeypatch.setattr(import_module("offeval.data.collect"), "ENDLESS", 50)
+    monkeypatch.setattr(import_module("offeval.data.collecting.collect"), "ENDLESS", 50)
     with pytest.raises(SettingError, match="max_steps"):
         oe.collect(build(lambda: Counter((np.inf,))), always(0.5, 0.5), episodes=1)
 
@@ -208,3 +208,39 @@ def test_densities_are_logged_where_the_policy_has_them(build):
 def test_bad_counts_are_refused(options):
     with pytest.raises(SettingError, match="whole number"):
         oe.collect(Counter(), always(0.5, 0.5), **options)
+
+
+def test_values_keep_their_fractions_after_whole_numbers():
+    class Halving(VectorEnv):
+        num_envs, single_observation_space, single_action_space = 2, Counter.observation_space, Counter.action_space
+
+        def reset(self, *, seed=None, options=None):
+            self.level = 4
+            return [[4], [4]], {}
+
+        def step(self, actions):
+            self.level = self.level // 2 if self.level > 1 else self.level / 2
+            return [[self.level]] * 2, [self.level] * 2, [self.level < 0.5] * 2, [0, 0], {}
+
+    data = oe.collect(Halving(), always(0.5, 0.5), episodes=2)
+    assert data.observations[:, 0].tolist() == [4, 2, 1, 0.5] * 2
+    assert data.rewards.tolist() == data.next_observations[:, 0].tolist() == [2, 1, 0.5, 0.25] * 2
+
+
+def test_a_step_without_a_mask_allows_every_action(build):
+    class Sometimes(Masked):
+        def info(self):
+            return super().info() if self.count[0] % 2 else {}
+
+    data = oe.collect(build(Sometimes), always(0.5, 0.25, 0.25), episodes=20, obey_masks=True)
+    allowed = (np.arange(3) != data.observations % 3) | (data.observations % 2 == 0)
+    np.testing.assert_array_equal(data.logged.masks, allowed)
+
+
+def test_an_observation_of_none_is_refused():
+    class Silent(Counter):
+        def step(self, action):
+            return None, *super().step(action)[1:]
+
+    with pytest.raises(oe.DataError, match="gave None"):
+        oe.collect(Silent((1,)), always(0.5, 0.5), episodes=1)

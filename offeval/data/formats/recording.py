@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from offeval.data.env_masks import masks_by_row, without_ignored_masks
+from offeval.data.env_masks import MaskRoll, without_ignored_masks
 from offeval.data.episodes import Episodes
 from offeval.data.formats.reading import Declared, lines_of, parse_line, with_starts
 from offeval.data.origin import Origin, SkippedRows
@@ -64,7 +64,10 @@ def _episodes(pairs: list[tuple[Any, Any]], origin: Origin, torn: list[int], dec
     is_start = np.array(["action" not in before for before, _ in pairs], bool)
     actions, rewards, following, terminated, truncated = ([step[key] for _, step in pairs] for key in _STEP_KEYS)
     probs = [step["action_prob"] for _, step in pairs if "action_prob" in step]
-    masks = [(row, before["action_mask"]) for row, (before, _) in enumerate(pairs) if "action_mask" in before]
+    masks = MaskRoll()
+    for row, (before, _) in enumerate(pairs):
+        if "action_mask" in before:
+            masks.add(row, before["action_mask"])
     is_partial = 0 < len(probs) < len(pairs)
     assumptions = (f"Only {len(probs):,} steps have a probability, so all were left out.",) if is_partial else ()
     skipped = (SkippedRows("the recording stopped in the middle of this line", np.array(torn)),) if torn else ()
@@ -77,7 +80,7 @@ def _episodes(pairs: list[tuple[Any, Any]], origin: Origin, torn: list[int], dec
         truncated=truncated,
         episode_ids=is_start.cumsum(),
         action_probs=probs if probs and not is_partial else None,
-        action_masks=masks_by_row(masks, len(pairs)),
+        action_masks=masks.table(len(pairs)),
         origin=Origin(origin.name, origin.rows, assumptions=assumptions, skipped=skipped),
         **declared._asdict(),
     )

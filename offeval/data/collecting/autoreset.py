@@ -14,9 +14,9 @@ from gymnasium.vector import SyncVectorEnv, VectorEnv
 from gymnasium.wrappers import TransformObservation
 
 from offeval.arrays import Batch
-from offeval.data.behavior import copier
+from offeval.data.copies import copier
 from offeval.data.episodes import Episodes, assuming
-from offeval.spaces import concatenate, leaves, map_leaves
+from offeval.spaces import leaves, map_leaves
 
 
 def autoreset_mode(env: VectorEnv[Any, Any, Any]) -> str:
@@ -41,13 +41,13 @@ def guarding_final_observations(env: VectorEnv[Any, Any, Any]) -> Iterator[bool]
         inner.envs = bare
 
 
-def without_overwritten_finals(log: Episodes, resets: list[tuple[Batch, Batch, Batch]]) -> Episodes:
+def without_overwritten_finals(log: Episodes, befores: Batch, finals: Batch, restarts: Batch) -> Episodes:
     """Drop the final observations if an array that moves in the last step always ends up as the next start."""
 
     def is_overwritten(before: Any, final: Any, restart: Any) -> bool:
         return final.ndim > 1 and np.array_equal(final, restart) and not np.array_equal(final, before)
 
-    if not resets or not any(leaves(map_leaves(is_overwritten, *concatenate(resets)))):
+    if not any(leaves(map_leaves(is_overwritten, befores, finals, restarts))):
         return log
     return assuming(
         replace(log, has_final=~log.has_final, final_observations=None),

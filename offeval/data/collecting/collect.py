@@ -7,14 +7,14 @@ import gymnasium
 import numpy as np
 from gymnasium.vector import VectorEnv
 
-from offeval.data.behavior import Behavior, copier
+from offeval.data.collecting.behavior import Behavior
+from offeval.data.collecting.vector_run import VectorRun
+from offeval.data.copies import roll_for
 from offeval.data.dataset import Dataset
-from offeval.data.env_masks import masks_by_row, without_ignored_masks
+from offeval.data.env_masks import MaskRoll, without_ignored_masks
 from offeval.data.episodes import Episodes, assuming
-from offeval.data.vector_run import VectorRun
 from offeval.errors import PolicyError, SettingError
 from offeval.policies import as_policy
-from offeval.spaces import as_batch
 
 ENDLESS = 250_000
 """Without `max_steps`, an episode of this many steps is taken as a sign that the env never ends."""
@@ -70,17 +70,17 @@ class _Limit:
 
 
 def _run_single(env: gymnasium.Env[Any, Any], actor: Behavior, episodes: int, limit: _Limit, seed: int) -> Episodes:
-    keep_observation, keep_action = copier(env.observation_space), copier(env.action_space)
-    columns: list[list[Any]] = [[] for _ in range(8)]
-    observations, actions, rewards, probs, masks, finals, ends, endings = columns
+    observations, finals, actions = map(roll_for, (env.observation_space, env.observation_space, env.action_space))
+    rewards: list[Any] = []
+    masks, probs, ends, endings = MaskRoll(), [], [], []
     for number in range(episodes):
         observation, info = env.reset(seed=None if number else seed)
         for _ in range(limit.steps):
-            observations.append(keep_observation(observation))
+            observations.add(observation)
             if (mask := info.get("action_mask")) is not None:
-                masks.append((len(actions), mask := np.array(mask)))
+                masks.add(len(rewards), mask)
             action, prob = actor.draw_one(observation, mask)
-            actions.append(keep_action(action))
+            actions.add(action)
             probs.append(prob)
             observation, reward, terminated, truncated, info = env.step(action)
             rewards.append(reward.item() if isinstance(reward, np.ndarray) else reward)
@@ -88,17 +88,17 @@ def _run_single(env: gymnasium.Env[Any, Any], actor: Behavior, episodes: int, li
                 break
         else:
             limit.on_cut()
-        finals.append(keep_observation(observation))
-        ends.append(len(actions))
+        finals.add(observation)
+        ends.append(len(rewards))
         endings.append(bool(terminated))
     return Episodes(
-        observations=as_batch(observations, env.observation_space),
-        actions=as_batch(actions, env.action_space),
+        observations=observations.stacked(),
+        actions=actions.stacked(),
         rewards=np.array(rewards),
         lengths=np.diff(ends, prepend=0),
         terminated=np.array(endings),
         has_final=np.ones(episodes, bool),
-        final_observations=as_batch(finals, env.observation_space),
+        final_observations=finals.stacked(),
         action_probs=None if probs[0] is None else np.array(probs),
-        action_masks=masks_by_row(masks, len(actions)),
+        action_masks=masks.table(len(rewards)),
     )

@@ -1,9 +1,7 @@
 """A behaviour policy at work in an env: it draws actions, and knows how likely they were."""
 
 from bisect import bisect_right
-from collections.abc import Callable
-from copy import deepcopy
-from functools import cache, partial
+from functools import cache
 from itertools import accumulate
 from typing import Any
 
@@ -15,16 +13,6 @@ from offeval.errors import PolicyError
 from offeval.policies import FinitePolicy, Policy
 from offeval.policies.answers import encode_actions
 from offeval.spaces import Labels, Schema, as_batch, batch_length, take
-
-
-def copier(space: spaces.Space[Any], is_batch: bool = False) -> Callable[[Any], Any]:
-    """The quickest way to keep a member of the space, or a batch, safe from an env that reuses its buffers."""
-    if isinstance(space, spaces.Discrete) and not is_batch:
-        return int
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        return deepcopy
-    # Rows are picked from batches later, which is slow where an env lays them out column by column.
-    return partial(np.array, order="C") if is_batch else np.array
 
 
 class Behavior:
@@ -57,9 +45,9 @@ class Behavior:
         indices = draw_columns(probs, self.rng)
         return take(self._members, indices), probs[np.arange(len(probs)), indices]
 
-    def draw_one(self, observation: Any, mask: Bools | None) -> tuple[Any, float | None]:
+    def draw_one(self, observation: Any, mask: Any) -> tuple[Any, float | None]:
         if not self._is_listed or self.obeys_masks:
-            actions, probs = self.draw(self._batch_of(observation), None if mask is None else mask[None])
+            actions, probs = self.draw(self._batch_of(observation), None if mask is None else np.array([mask]))
             return self._single(actions, 0), None if probs is None else probs[0]
         # For one row, plain Python is several times as quick as NumPy.
         row, cumulative = self._probs_in(int(observation)) if self._is_tabular else self._probs_at(observation)

@@ -8,7 +8,7 @@ from typing import Any, SupportsFloat
 import gymnasium
 import numpy as np
 
-from offeval.data.behavior import copier
+from offeval.data.copies import copier
 from offeval.data.formats import recording
 from offeval.errors import PolicyError, SettingError
 from offeval.policies import as_policy
