@@ -12,7 +12,8 @@ import typer
 from offeval import data
 from offeval.cli.evaluate import Seed, TrustCode
 from offeval.cli.outputs import Overwrite, announce, check_outputs
-from offeval.cli.policy_option import columns_needed, load_policies
+from offeval.cli.policy_option import load_policies
+from offeval.cli.user_modules import find_modules_in
 from offeval.data.tables.export import FORMATS
 from offeval.errors import SettingError
 from offeval.evaluation.progress import Progress, showing_progress
@@ -46,10 +47,8 @@ def collect(
     check_outputs(output, overwrite=overwrite)
     if not output.name.lower().endswith(tuple(FORMATS)):
         raise SettingError(f"--output {output}: the name must end in one of {', '.join(FORMATS)}.")
-    if columns_needed([policy]):
-        raise SettingError(f"--policy {policy}: columns of a log cannot act in an env. Name a function or a model.")
     with redirect_stdout(sys.stderr), closing(_make(env, env_arg or [])) as made:
-        [behavior] = load_policies([policy], None, trust_code).values()  # type: ignore[arg-type]
+        [behavior] = load_policies([policy], None, trust_code).values()
         with showing_progress(True, "Collecting") as advance:
             counted = _CountingEpisodes(made, advance, episodes)
             log = data.collect(
@@ -64,7 +63,7 @@ def _make(env_id: str, settings: list[str]) -> gymnasium.Env[Any, Any]:
     import offeval_envs  # noqa: F401  (registers its envs)
 
     arguments = dict(map(_argument, settings))
-    sys.path.append(str(Path.cwd()))  # module:Name-v0 may name a file of the user's
+    find_modules_in(Path.cwd())  # module:Name-v0 may name a file of the user's
     try:
         return gymnasium.make(env_id, **arguments)
     except Exception as error:  # an env's own code can raise anything

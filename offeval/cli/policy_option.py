@@ -3,19 +3,15 @@
 The text is `[label=]SOURCE[,option...]`, as in `careful=dqn.d3,epsilon=0.1`.
 """
 
-import importlib
-import importlib.util
 import re
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import reduce
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
+from offeval.cli.user_modules import find_modules_in, named_object
 from offeval.data import Dataset
-from offeval.errors import OffevalError, PolicyError, SettingError
+from offeval.errors import PolicyError, SettingError
 from offeval.improvement.improve import saved_policy
 from offeval.policies import Policy, as_policy
 from offeval.policies.files import READERS
@@ -55,7 +51,7 @@ def columns_needed(specs: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(column for spec in map(_Spec.parse, specs) for column in (spec.start or spec).columns))
 
 
-def load_policies(specs: Sequence[str], data: Dataset, trust_code: bool = False) -> dict[str, Policy]:
+def load_policies(specs: Sequence[str], data: Dataset | None, trust_code: bool = False) -> dict[str, Policy]:
     """The policies by name, in the order given. Without a label, the name is the shortest that tells them apart."""
     parsed = [_Spec.parse(text) for text in specs]
     short = [spec.label or spec.short_name for spec in parsed]
@@ -107,13 +103,18 @@ class _Spec:
         is_attribute = ":" in Path(self.source).name and not _is_file(self.source)
         return Path(self.source).suffix.lower() in (*READERS, SAVED_SUFFIX) and not is_attribute
 
-    def load(self, data: Dataset, trust_code: bool) -> Policy:
+    def load(self, data: Dataset | None, trust_code: bool) -> Policy:
         options = dict(self.options)
         lookup = {name: options.pop(name, False) for name in ("average", "nearest")}
         try:
             if any(lookup.values()) and not self.columns:
                 raise SettingError("average and nearest apply only to columns:PATTERN.")
-            model = Policy.from_columns(data, self.columns, **lookup) if self.columns else self._model()
+            if not self.columns:
+                model = self._model()
+            elif data is None:
+                raise SettingError("columns of a log cannot act in an env. Name a function or a model.")
+            else:
+                model = Policy.from_columns(data, self.columns, **lookup)
             if isinstance(model, Path) and model.suffix.lower() == SAVED_SUFFIX:
                 model = saved_policy(model, self.start.load(data, trust_code) if self.start else None)
             elif self.start:
@@ -127,7 +128,7 @@ class _Spec:
         if self.source == "uniform":
             return Policy.uniform()
         if self._is_model_file:
-            _find_modules_in(Path.cwd())  # a trusted pickle may name the user's own classes
+            find_modules_in(Path.cwd())  # a trusted pickle may name the user's own classes
             return Path(self.source).expanduser()
         if "," in Path(self.source).name:
             known = ", ".join([*FLAGS, *(f"{name}=" for name in VALUES)])
@@ -138,13 +139,7 @@ class _Spec:
                 "write it as module:name, file.py:name, columns:PATTERN, uniform, or a file that ends in one of "
                 f"{', '.join(READERS)}."
             )
-        module = _import(place)
-        try:
-            return reduce(getattr, name.split("."), module)
-        except AttributeError as error:
-            policies = [key for key, value in vars(module).items() if isinstance(value, Policy)]
-            hint = f"Its policies are {', '.join(policies)}." if policies else "Define the policy at its top level."
-            raise PolicyError(f"{place} has no {name}. {hint}") from error
+        return named_object(place, name)
 
 
 def _option(part: str, text: str) -> tuple[str, Any] | None:
@@ -160,41 +155,3 @@ def _option(part: str, text: str) -> tuple[str, Any] | None:
 
 def _is_file(text: str) -> bool:
     return len(text) < 4096 and Path(text).expanduser().is_file()
-
-
-def _find_modules_in(folder: Path) -> None:
-    """Last on the path, so that a file which happens to lie there never stands in for an installed library."""
-    if str(folder) not in sys.path:
-        sys.path.append(str(folder))
-    importlib.invalidate_caches()
-
-
-def _import(place: str) -> ModuleType:
-    """The user named this code to be run, so it needs no further consent."""
-    local = Path(place if place.endswith(".py") else f"{place}.py").expanduser()
-    if place.endswith(".py") and not local.is_file():
-        raise PolicyError(f"there is no file {place}.")
-    _find_modules_in(Path.cwd())
-    try:
-        return _run_file(local.resolve()) if local.is_file() else importlib.import_module(place)
-    except OffevalError:
-        raise
-    except Exception as error:  # users' code can raise anything
-        raise PolicyError(f"importing {place} raised {type(error).__name__}: {error}") from error
-
-
-def _run_file(path: Path) -> ModuleType:
-    """Each file runs once, under its own name unless another module has that."""
-    _find_modules_in(path.parent)
-    for name in (path.stem, f"{path.stem}@{path.parent}".replace(".", "_")):
-        if getattr(sys.modules.get(name), "__file__", None) == str(path):
-            return sys.modules[name]
-    found = None if path.stem in sys.modules or "." in path.stem else importlib.util.find_spec(path.stem)
-    if found is not None and found.origin == str(path):
-        return importlib.import_module(path.stem)
-    spec = importlib.util.spec_from_file_location(name, path)
-    assert spec is not None
-    assert spec.loader is not None
-    module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
