@@ -1,7 +1,8 @@
-"""A policy whose kind is settled only when it is asked, once its spaces and some observations are at hand."""
+"""A policy whose kind is settled when it is first asked, once its spaces and some observations are at hand."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -25,9 +26,17 @@ class Delegate(Policy):
         return self._chosen(self._as_batch(observations)).log_prob(observations, actions)
 
     def weighted_actions(self, states: Encoded, rng: np.random.Generator, samples: int) -> WeightedActions:
-        return self._chosen(self._decode(states[:1])).weighted_actions(states, rng, samples)
+        policy = self._settled[0] if self._settled else self._chosen(self._decode(states[:1]))
+        return policy.weighted_actions(states, rng, samples)
+
+    @cached_property
+    def _settled(self) -> list[Policy]:
+        """The choice, once it is made. It is no field, so a copy in other spaces chooses anew."""
+        return []
 
     def _chosen(self, observations: Batch) -> Policy:
-        policy = self.choose(self, observations)
-        action_schema = self.action_schema or policy.action_schema
-        return replace(policy, observation_schema=self.observation_schema, action_schema=action_schema)
+        if not self._settled:
+            policy = self.choose(self, observations)
+            actions = self.action_schema or policy.action_schema
+            self._settled.append(replace(policy, observation_schema=self.observation_schema, action_schema=actions))
+        return self._settled[0]

@@ -9,6 +9,7 @@ import numpy as np
 from offeval.arrays import Batch, Floats, Ints
 from offeval.errors import PolicyError, SettingError
 from offeval.policies.answers import SUM_TOLERANCE
+from offeval.policies.callables import SamplerPolicy
 from offeval.policies.delegate import Delegate
 from offeval.policies.networks import to_numpy
 from offeval.policies.outputs import Outputs
@@ -63,7 +64,7 @@ class _Reading:
             return self._of_scores(network.listed_probs, count, "probs")
         if self.greedy:
             return Policy.from_function(network.mode)
-        return Policy.from_sampler(network.sample, network.log_prob)
+        return SamplerPolicy(network.sample, network.log_prob, network.several)
 
     def _of_tensor(self, network: TorchNetwork, row: Any, draws: bool) -> Policy:
         meaning = self.meaning or self._evident_meaning(row)

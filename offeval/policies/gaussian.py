@@ -11,7 +11,6 @@ from offeval.arrays import Batch, Encoded, Floats, Ints
 from offeval.errors import PolicyError
 from offeval.policies.answers import encode_actions
 from offeval.policies.policy import Policy
-from offeval.policies.weighted import WeightedActions
 
 ROUNDING = 1e-6
 """How near to a bound, as a share of half the range, an action logged in single precision counts as on it."""
@@ -28,14 +27,9 @@ class GaussianPolicy(Policy):
     is_squashed: bool
 
     def sample(self, observations: Batch, rng: np.random.Generator) -> Batch:
-        drawn = self._draw(self._as_batch(observations), rng, 1)[:, 0]
+        drawn = self._draw(self._as_batch(observations), rng, 1)
         schema = self.action_schema
         return drawn if schema is None else schema.decode(encode_actions(drawn, schema, len(drawn)))
-
-    def weighted_actions(self, states: Encoded, rng: np.random.Generator, samples: int) -> WeightedActions:
-        drawn = self._draw(self._decode(states), rng, samples)
-        encoded = encode_actions(drawn.reshape(-1, len(self.low)), self._actions, len(states) * samples)
-        return WeightedActions.equal(encoded.reshape(drawn.shape))
 
     def log_prob(self, observations: Batch, actions: Batch) -> Floats:
         """Clipping piles probability on a bound: there the answer is that mass, not a density.
@@ -87,12 +81,25 @@ class GaussianPolicy(Policy):
         mean, std = self.function(observations)
         return mean.astype(float), std.astype(float)
 
+    def _draws(self, states: Encoded, rng: np.random.Generator, samples: int) -> Batch:
+        return self._draw(self._decode(states), rng, samples)
+
     def _draw(self, observations: Batch, rng: np.random.Generator, samples: int) -> Floats:
+        """Works in place, with an observation's draws side by side: NumPy is slow along a short last axis."""
         mean, std = self._moments(observations)
-        drawn = mean[:, None] + std[:, None] * rng.standard_normal((len(mean), samples, mean.shape[1]))
+        columns = np.arange(samples * mean.shape[1]) % mean.shape[1]
+        low, high = self.low[columns], self.high[columns]
+        drawn = rng.standard_normal((len(mean), len(columns)))
+        drawn *= std.take(columns, axis=1)
+        drawn += mean.take(columns, axis=1)
         if self.is_squashed:
-            return self.low + (np.tanh(drawn) + 1) * (self.high - self.low) / 2
-        return np.clip(drawn, self.low, self.high)
+            np.tanh(drawn, out=drawn)
+            drawn += 1
+            drawn *= (high - low) / 2
+            drawn += low
+        else:
+            drawn.clip(low, high, out=drawn)
+        return drawn.reshape(-1, mean.shape[1])
 
 
 def _log_normal(values: Floats, mean: Floats, std: Floats) -> Floats:

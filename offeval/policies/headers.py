@@ -2,46 +2,19 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
 
-from offeval.arrays import Batch, Floats
+from offeval.arrays import Floats
 from offeval.errors import PolicyError
-from offeval.policies.answers import checked_probs
 from offeval.policies.outputs import Outputs
-from offeval.policies.policy import Policy, TablePolicy
-from offeval.spaces import Labels, Schema, column_names
-
-
-@dataclass(frozen=True, eq=False)
-class HeadedTablePolicy(TablePolicy):
-    header: tuple[str, ...]
-    states: NDArray[Any] | None = None
-    """The label of each row's state, where the table names them."""
-
-    @property
-    def row_schema(self) -> Schema:
-        return super().row_schema if self.states is None else Schema(Labels(self.states))
-
-    def raw_probs(self, observations: Batch) -> ArrayLike:
-        return in_space_order(np.asarray(super().raw_probs(observations)), self.header, self.action_schema)
-
-
-def table_policy(table: Any) -> Policy:
-    """The policy of an array, or of a data frame. An index that pandas did not simply number names the states."""
-    probs, header = checked_probs(table), column_names(table)
-    is_indexed = hasattr(table, "iloc") and type(table.index).__name__ != "RangeIndex"
-    states = np.array(table.index.tolist()) if is_indexed else None
-    return HeadedTablePolicy(probs, tuple(header), states) if header or is_indexed else TablePolicy(probs)
+from offeval.spaces import Schema
 
 
 def in_space_order(probs: Floats, names: Sequence[str], schema: Schema | None) -> Floats:
     if not names or schema is None or not schema.is_finite:
         return probs
-    return outputs_of_columns(names, len(names), schema).spread(probs, schema)
+    return outputs_of_columns(names, len(names), schema).spreading(schema)(probs)
 
 
 def outputs_of_columns(names: Sequence[str], count: int, schema: Schema) -> Outputs:

@@ -104,4 +104,4 @@ class LoggedProbsPolicy(FinitePolicy):
         return False
 
     def raw_probs(self, observations: Batch) -> ArrayLike:
-        return self.outputs.spread(self.table[self.lookup.find(observations)], self._actions)
+        return self.outputs.spreading(self._actions)(self.table[self.lookup.find(observations)])

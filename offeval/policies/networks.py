@@ -81,15 +81,15 @@ def evaluating(modules: Iterable[Any]) -> Iterator[None]:
     """No dropout, no gradients and no update of batch statistics. Each layer gets its own mode back."""
     import torch
 
-    modes = [(layer, layer.training) for module in modules for layer in module.modules() if hasattr(layer, "training")]
+    training = [layer for module in modules for layer in module.modules() if getattr(layer, "training", False)]
     try:
-        for layer, _ in modes:
+        for layer in training:
             layer.training = False
         with torch.no_grad():
             yield
     finally:
-        for layer, mode in modes:
-            layer.training = mode
+        for layer in training:
+            layer.training = True
 
 
 @contextmanager

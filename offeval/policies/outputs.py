@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -44,7 +45,7 @@ class Outputs:
     def actions_in(self, schema: Schema) -> Batch:
         """The action that each output stands for."""
         fills_space = self.are_places and schema.is_finite and schema.size == len(self.labels)
-        if has_text_labels(schema) and self.labels.dtype.kind not in "US":
+        if _has_text_labels(schema) and self.labels.dtype.kind not in "US":
             texts = schema.decode(schema.members()).tolist()
             # Text that was read off a log is sorted, which says nothing of the order that the model learnt.
             if not fills_space or texts == sorted(texts):
@@ -54,20 +55,25 @@ class Outputs:
                 )
         return schema.decode(schema.members()) if fills_space else self.labels
 
-    def spread(self, probs: Floats, schema: Schema) -> Floats:
-        """From a column for each output to a column for each action of the space."""
+    def spreading(self, schema: Schema) -> Callable[[Floats], Floats]:
+        """The function from a column for each output to a column for each action of the space."""
         if not schema.is_finite:
-            return probs
-        spread = np.zeros((len(probs), schema.size))
-        spread[:, schema.indices(encode_actions(self.actions_in(schema), schema, len(self.labels)))] = probs
-        return spread
+            return np.asarray
+        places = schema.indices(encode_actions(self.actions_in(schema), schema, len(self.labels)))
+        return np.asarray if np.array_equal(places, np.arange(schema.size)) else partial(_spread, places, schema.size)
 
     @property
     def own_schema(self) -> Schema:
         return Schema(space_of_labels(self.labels) if self.are_places else Labels(self.labels))
 
 
-def has_text_labels(schema: Schema) -> bool:
+def _spread(places: Ints, size: int, probs: Floats) -> Floats:
+    spread = np.zeros((len(probs), size))
+    spread[:, places] = probs
+    return spread
+
+
+def _has_text_labels(schema: Schema) -> bool:
     return isinstance(schema.space, Labels) and schema.space.labels.dtype.kind in "US"
 
 
@@ -77,7 +83,11 @@ class ChoicePolicy(DeterministicPolicy):
     outputs: Outputs
 
     def act(self, observations: Batch) -> Batch:
-        return take(self.outputs.actions_in(self._actions), self.function(observations))
+        return take(self._choices, self.function(observations))
+
+    @cached_property
+    def _choices(self) -> Batch:
+        return self.outputs.actions_in(self._actions)
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,4 +96,8 @@ class OutputProbsPolicy(FinitePolicy):
     outputs: Outputs
 
     def raw_probs(self, observations: Batch) -> ArrayLike:
-        return self.outputs.spread(checked_probs(self.function(observations)), self._actions)
+        return self._spread(checked_probs(self.function(observations)))
+
+    @cached_property
+    def _spread(self) -> Callable[[Floats], Floats]:
+        return self.outputs.spreading(self._actions)

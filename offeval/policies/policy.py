@@ -1,4 +1,4 @@
-"""The `Policy` interface, and the policies that users make from a function or a table."""
+"""The `Policy` interface. Its subclasses import this module, so its constructors import them late."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -10,10 +10,10 @@ from gymnasium import spaces
 from numpy.typing import ArrayLike
 
 from offeval.arrays import Batch, Encoded, Floats, draw_columns
-from offeval.errors import DataError, PolicyError, SettingError
+from offeval.errors import PolicyError, SettingError
 from offeval.policies.answers import checked_probs, encode_actions, fit_probs_to_space
 from offeval.policies.weighted import WeightedActions
-from offeval.spaces import Schema, as_batch, batch_length, column_names, take
+from offeval.spaces import Schema, as_batch, batch_length, map_leaves
 
 if TYPE_CHECKING:
     from offeval.policies.columns import Log
@@ -39,6 +39,8 @@ class Policy(ABC):
     @staticmethod
     def from_probs(function: Callable[[Batch], ArrayLike]) -> "Policy":
         """`function` maps n observations to (n, actions) probabilities, in the space's order or as a data frame."""
+        from offeval.policies.callables import ProbsPolicy
+
         return ProbsPolicy(function)
 
     @staticmethod
@@ -47,17 +49,21 @@ class Policy(ABC):
         log_prob: Callable[[Batch, Batch], ArrayLike] | None = None,
     ) -> "Policy":
         """`function` maps n observations and a generator to n actions. Only importance sampling needs `log_prob`."""
+        from offeval.policies.callables import SamplerPolicy
+
         return SamplerPolicy(function, log_prob)
 
     @staticmethod
     def from_function(function: Callable[[Batch], Batch]) -> "Policy":
         """`function` maps n observations to n actions, always the same ones."""
+        from offeval.policies.callables import FunctionPolicy
+
         return FunctionPolicy(function)
 
     @staticmethod
     def from_table(probs: ArrayLike) -> "Policy":
         """`probs` has one row for each state and one column for each action. A data frame's names are honoured."""
-        from offeval.policies.headers import table_policy
+        from offeval.policies.tables import table_policy
 
         return table_policy(probs)
 
@@ -117,12 +123,16 @@ class Policy(ABC):
 
     def weighted_actions(self, states: Encoded, rng: np.random.Generator, samples: int) -> WeightedActions:
         """The estimators' view, of a policy that knows its spaces: exact where it can be, else `samples` draws."""
-        observations = take(self._decode(states), np.arange(len(states)).repeat(samples))
-        drawn = encode_actions(self.sample(observations, rng), self._actions, len(states) * samples)
+        drawn = encode_actions(self._draws(states, rng, samples), self._actions, len(states) * samples)
         choices = WeightedActions.equal(drawn.reshape(len(states), samples, self._actions.width))
         if self._actions.is_finite and self._actions.size <= samples:
             return WeightedActions.over_all(self._actions, choices.probs(self._actions))
         return choices
+
+    def _draws(self, states: Encoded, rng: np.random.Generator, samples: int) -> Batch:
+        """`samples` actions for the first state, then as many for the second, and so on."""
+        observations = self._decode(states)
+        return self.sample(map_leaves(lambda array: array.repeat(samples, axis=0), observations), rng)
 
     @property
     def _actions(self) -> Schema:
@@ -183,65 +193,3 @@ class DeterministicPolicy(Policy):
     def _certain(self, observations: Batch) -> WeightedActions:
         actions = encode_actions(self.act(observations), self._actions, batch_length(observations))
         return WeightedActions.certain(actions)
-
-
-@dataclass(frozen=True, eq=False)
-class ProbsPolicy(FinitePolicy):
-    function: Callable[[Batch], ArrayLike]
-
-    def raw_probs(self, observations: Batch) -> ArrayLike:
-        answer = self.function(observations)
-        if not (names := column_names(answer)):
-            return answer
-        from offeval.policies.headers import in_space_order
-
-        return in_space_order(checked_probs(answer), names, self.action_schema)
-
-
-@dataclass(frozen=True, eq=False)
-class FunctionPolicy(DeterministicPolicy):
-    function: Callable[[Batch], Batch]
-
-    def act(self, observations: Batch) -> Batch:
-        return self.function(observations)
-
-
-@dataclass(frozen=True, eq=False)
-class SamplerPolicy(Policy):
-    function: Callable[[Batch, np.random.Generator], Batch]
-    log_density: Callable[[Batch, Batch], ArrayLike] | None = None
-
-    def sample(self, observations: Batch, rng: np.random.Generator) -> Batch:
-        return self.function(self._as_batch(observations), rng)
-
-    def log_prob(self, observations: Batch, actions: Batch) -> Floats:
-        if self.log_density is None:
-            raise PolicyError("This policy gives samples only. Pass log_prob= to Policy.from_sampler.")
-        batch = self._as_batch(observations)
-        values = np.ravel(self.log_density(batch, actions)).astype(float)
-        if len(values) != batch_length(batch) or not (values < np.inf).all():
-            raise PolicyError("log_prob must give one number for each observation, and neither NaN nor +inf.")
-        return values
-
-
-@dataclass(frozen=True, eq=False)
-class TablePolicy(FinitePolicy):
-    """Rows follow the order of the observation space; where their number differs, state i takes row i."""
-
-    table: Floats
-
-    @property
-    def row_schema(self) -> Schema:
-        schema = self.observation_schema
-        if schema is not None and schema.is_finite and schema.size == len(self.table):
-            return schema
-        return Schema(spaces.Discrete(len(self.table)))
-
-    def raw_probs(self, observations: Batch) -> ArrayLike:
-        schema = self.row_schema
-        try:
-            return self.table[schema.indices(schema.encode(observations))]
-        except DataError as error:
-            raise PolicyError(
-                f"The policy's table has {len(self.table)} rows, which do not cover the observations ({error})"
-            ) from error

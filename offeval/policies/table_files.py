@@ -8,8 +8,8 @@ import numpy as np
 
 from offeval.errors import PolicyError
 from offeval.policies.answers import checked_probs
-from offeval.policies.headers import HeadedTablePolicy
 from offeval.policies.policy import Policy
+from offeval.policies.tables import HeadedTablePolicy
 
 STATE_HEADERS = ("", "state", "obs", "observation")
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from offeval.arrays import Batch, Floats
 from offeval.policies.networks import drawing_from, evaluating, in_blocks, tensors_of, to_numpy
-from offeval.spaces import leaves, map_leaves
+from offeval.spaces import batch_length, leaves, map_leaves
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +68,16 @@ class TorchNetwork:
         with drawing_from(rng, self.device):
             return self._run(lambda output: to_numpy(output.sample()), observations)
 
+    def several(self, observations: Batch, rng: np.random.Generator, samples: int) -> Any:
+        """`samples` draws from each row's distribution, for one pass through the module."""
+
+        def draw(output: Any, rows: Floats) -> Any:
+            return to_numpy(output.sample((samples,))).reshape(samples, len(rows), -1).swapaxes(0, 1)
+
+        with drawing_from(rng, self.device):
+            drawn = self._run(draw, observations, np.zeros(batch_length(observations)))
+        return drawn.reshape(-1, drawn.shape[2])
+
     def log_prob(self, observations: Batch, actions: Batch) -> Floats:
         def log_prob(output: Any, taken: Any) -> Floats:
             drawn = output.sample()
@@ -89,13 +99,14 @@ class TorchNetwork:
         """Integers go in as they are, for embeddings and one-hot codes, unless the module takes only real numbers."""
         import torch
 
-        dtype = next((tensor.dtype for tensor in tensors_of(self.module) if tensor.is_floating_point()), torch.float32)
+        weight = next((tensor for tensor in tensors_of(self.module) if tensor.is_floating_point()), None)
+        dtype, device = (torch.float32, self.device) if weight is None else (weight.dtype, weight.device)
 
         def real(array: Any) -> Any:
-            return torch.tensor(array.reshape(-1, 1) if array.ndim == 1 else array, dtype=dtype, device=self.device)
+            return torch.tensor(array.reshape(-1, 1) if array.ndim == 1 else array, dtype=dtype, device=device)
 
         def real_or_code(array: Any) -> Any:
-            return torch.tensor(array, dtype=torch.long, device=self.device) if array.dtype.kind == "i" else real(array)
+            return torch.tensor(array, dtype=torch.long, device=device) if array.dtype.kind == "i" else real(array)
 
         try:
             return self.module(map_leaves(real_or_code, observations))

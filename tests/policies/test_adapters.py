@@ -216,3 +216,25 @@ def test_sklearn_classes_are_matched_to_the_labels():
     probs = oe.as_policy(model, greedy=False).on(*both).probs(OBSERVATIONS)
     np.testing.assert_allclose(probs[:, [2, 0]], model.predict_proba(OBSERVATIONS), atol=1e-6)
     assert (draw(oe.as_policy(model).on(*both)) == model.predict(OBSERVATIONS)).all()
+
+
+def test_a_torch_module_runs_once_a_call_and_follows_its_training():
+    class Actor(torch.nn.Module):
+        shift, rows = 0, ()
+
+        def forward(self, observations):
+            self.rows += (len(observations),)
+            return torch.distributions.Normal(observations[:, :2] + self.shift, torch.tensor([0.1, 0.2]))
+
+    policy = oe.as_policy(actor := Actor()).on(VECTORS, spaces.Box(-99, 99, (2,)))
+    for actor.shift in 0, 5:
+        noise = policy.weighted_actions(OBSERVATIONS, np.random.default_rng(0), 500).actions - actor.shift
+        np.testing.assert_allclose(noise.mean(axis=1), OBSERVATIONS[:, :2], atol=0.04)
+        np.testing.assert_allclose(noise.std(axis=1).mean(axis=0), [0.1, 0.2], rtol=0.03)
+    assert actor.rows == (1, 40, 40)
+
+
+def test_a_torch_module_is_read_anew_in_other_spaces():
+    policy = oe.as_policy(torch.nn.Softmax(dim=1)).on(VECTORS, spaces.Discrete(3))
+    probs = policy.probs(OBSERVATIONS)
+    np.testing.assert_allclose(draw(policy.on(VECTORS, spaces.Box(0, 1, (3,)))), probs, atol=1e-6)

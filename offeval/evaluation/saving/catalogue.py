@@ -12,7 +12,7 @@ from offeval.estimators import d3rlpy_fqe
 from offeval.functions import additive, embedding, kernel, linear, neural, pair_functions, tabular
 from offeval.inference import Difference, Estimate, Finding, Scores
 from offeval.model import network, values, world
-from offeval.policies import delegate, factored, gaussian, headers, lookup, mixture, outputs, policy, uniform
+from offeval.policies import callables, delegate, factored, gaussian, lookup, mixture, outputs, tables, uniform
 from offeval.report import Run
 from offeval.spaces import RowIndex, Schema
 
@@ -56,8 +56,8 @@ CLASSES: dict[str, type] = {
     "d3rlpy-critic": d3rlpy_fqe.Critic,
     "d3rlpy-inputs": d3rlpy_fqe.Inputs,
     # Policies
-    "table-policy": policy.TablePolicy,
-    "headed-table-policy": headers.HeadedTablePolicy,
+    "table-policy": tables.TablePolicy,
+    "headed-table-policy": tables.HeadedTablePolicy,
     "uniform-policy": uniform.UniformPolicy,
     "mixture-policy": mixture.MixturePolicy,
     "logged-action-policy": lookup.LoggedActionPolicy,
@@ -67,9 +67,9 @@ CLASSES: dict[str, type] = {
 }
 
 USERS_POLICIES = (
-    policy.ProbsPolicy,
-    policy.FunctionPolicy,
-    policy.SamplerPolicy,
+    callables.ProbsPolicy,
+    callables.FunctionPolicy,
+    callables.SamplerPolicy,
     outputs.ChoicePolicy,
     outputs.OutputProbsPolicy,
     factored.FactoredPolicy,

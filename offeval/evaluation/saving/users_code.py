@@ -11,7 +11,7 @@ from offeval.errors import SettingError
 from offeval.evaluation.saving.catalogue import ROLES, USERS_POLICIES
 from offeval.policies import Policy, WeightedActions, as_policy
 from offeval.policies.mixture import MixturePolicy
-from offeval.policies.policy import TablePolicy
+from offeval.policies.tables import TablePolicy
 from offeval.policies.uniform import UniformPolicy
 from offeval.spaces import Schema
 
