@@ -1,6 +1,6 @@
 """`MDP`: a finite problem whose rules are known, with its exact values and logs drawn from it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, TypeAlias
 
@@ -10,12 +10,12 @@ from gymnasium import spaces
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from offeval.arrays import Bools, Floats, Ints, draw_columns
+from offeval.arrays import Bools, Floats, Ints
 from offeval.data import Dataset
-from offeval.data.episodes import Episodes
 from offeval.errors import PolicyError
 from offeval.policies import Policy
 from offeval.policies.answers import checked_probs
+from offeval.truth import logs
 from offeval.truth.bellman import Bellman
 from offeval.truth.checks import as_distribution, check_count, check_gamma
 from offeval.truth.outcomes import Outcomes
@@ -30,8 +30,8 @@ class MDP:
     As everywhere in offeval, a time limit is not an ending: only `horizon` cuts a return short.
     """
 
-    outcomes: Outcomes
-    start: Floats
+    outcomes: Outcomes = field(repr=False)
+    start: Floats = field(repr=False)
     observation_space: spaces.Discrete
     action_space: spaces.Discrete
 
@@ -61,7 +61,7 @@ class MDP:
     @property
     def pairs(self) -> tuple[Ints, Ints]:
         """The observation and action of each cell of a table: `estimate.q(*mdp.pairs).reshape(mdp.shape)`."""
-        return self._labels(np.arange(np.prod(self.shape)))
+        return logs.labels(self, np.arange(np.prod(self.shape)))
 
     @cached_property
     def mean_rewards(self) -> Floats:
@@ -136,7 +136,7 @@ class MDP:
         """Weighted tuples whose means are the exact expectations under a distribution of pairs: a log with no noise."""
         weights = as_distribution(distribution, self.shape, "distribution").ravel()[self.outcomes.pairs]
         rows, starts = np.flatnonzero(weights), np.flatnonzero(self.start)
-        return self._tuples(rows, starts, (weights * self.outcomes.probs)[rows], self.start[starts])
+        return logs.tuples(self, rows, starts, (weights * self.outcomes.probs)[rows], self.start[starts])
 
     def sample_rows(self, distribution: ArrayLike, rows: int, seed: int, starts: int | None = None) -> Dataset:
         """Independent tuples whose pairs follow `distribution`, and `starts` start states (by default as many)."""
@@ -145,65 +145,13 @@ class MDP:
         check_count(starts, "starts")
         shares, rng = as_distribution(distribution, self.shape, "distribution").ravel(), np.random.default_rng(seed)
         drawn = self.outcomes.draw(rng.choice(len(shares), rows, p=shares), rng)
-        return self._tuples(drawn, rng.choice(len(self.start), starts, p=self.start))
+        return logs.tuples(self, drawn, rng.choice(len(self.start), starts, p=self.start))
 
     def sample_log(self, behavior: PolicyOrTable, episodes: int, max_steps: int, seed: int) -> Dataset:
         """Episodes of the behaviour, with its probabilities, each cut after `max_steps` steps."""
         check_count(episodes, "episodes")
         check_count(max_steps, "max_steps")
-        table = self.table(behavior)
-        steps, lengths = self._roll_out(table, episodes, max_steps, np.random.default_rng(seed))
-        observations, actions = self._labels(steps.pairs)
-        last = steps[lengths.cumsum() - 1]
-        return Dataset.from_episodes(
-            Episodes(
-                observations=observations,
-                actions=actions,
-                rewards=steps.rewards,
-                lengths=lengths,
-                terminated=last.terminated,
-                has_final=np.ones(episodes, bool),
-                final_observations=self.observation_space.start + last.next_states,
-                action_probs=table.ravel()[steps.pairs],
-                observation_space=self.observation_space,
-                action_space=self.action_space,
-            )
-        )
-
-    def _roll_out(
-        self, table: Floats, episodes: int, max_steps: int, rng: np.random.Generator
-    ) -> tuple[Outcomes, Ints]:
-        """Run all episodes side by side. Gives their steps, laid end to end, and their lengths."""
-        states: Ints = rng.choice(len(self.start), episodes, p=self.start)
-        running, owners, drawn = np.arange(episodes), [], []
-        for _ in range(max_steps):
-            rows = self.outcomes.draw(states * self.shape[1] + draw_columns(table[states], rng), rng)
-            owners.append(running)
-            drawn.append(rows)
-            goes_on = ~self.outcomes.terminated[rows]
-            running, states = running[goes_on], self.outcomes.next_states[rows[goes_on]]
-            if not len(running):
-                break
-        owner = np.concatenate(owners)
-        return self.outcomes[np.concatenate(drawn)[owner.argsort(kind="stable")]], np.bincount(owner)
-
-    def _tuples(
-        self, rows: Ints, starts: Ints, weights: Floats | None = None, start_weights: Floats | None = None
-    ) -> Dataset:
-        steps = self.outcomes[rows]
-        observations, actions = self._labels(steps.pairs)
-        return Dataset.from_transitions(
-            observations=observations,
-            actions=actions,
-            rewards=steps.rewards,
-            next_observations=self.observation_space.start + steps.next_states,
-            terminated=steps.terminated,
-            weights=weights,
-            initial_observations=self.observation_space.start + starts,
-            initial_weights=start_weights,
-            observation_space=self.observation_space,
-            action_space=self.action_space,
-        )
+        return logs.episodes(self, self.table(behavior), episodes, max_steps, np.random.default_rng(seed))
 
     def _visits(self, policy: PolicyOrTable, gamma: float, horizon: int | None) -> Floats:
         bellman = self.bellman(policy, gamma)
@@ -215,10 +163,6 @@ class MDP:
         for _ in range(horizon):
             visits = mass + bellman.forward(visits)
         return visits
-
-    def _labels(self, pairs: Ints) -> tuple[Ints, Ints]:
-        states, actions = np.divmod(pairs, self.shape[1])
-        return self.observation_space.start + states, self.action_space.start + actions
 
     def _mean(self, values: Floats | Bools) -> Floats:
         return np.bincount(self.outcomes.pairs, self.outcomes.probs * values).astype(float).reshape(self.shape)
