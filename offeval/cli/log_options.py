@@ -16,6 +16,7 @@ from typing import Annotated, Any
 
 import typer
 
+from offeval.cli.options import option
 from offeval.data import Dataset, load
 from offeval.data.tables.values import as_labels
 from offeval.errors import SettingError
@@ -52,29 +53,25 @@ def reads_log(command: Callable[..., None]) -> Callable[..., None]:
     return with_log
 
 
-def _option(name: str, text: str, metavar: str | None = None) -> Any:
-    return typer.Option(name, help=text, metavar=metavar, rich_help_panel="Reading the log", show_default=False)
-
-
 def _log_source(
     log: Annotated[str, typer.Argument(metavar="LOG", help="A log file, a folder of parts, or a Minari id.")],
     column: Annotated[
         list[str] | None,
-        _option("--column", "The columns of a role, as reward=click or 'obs=age,lab_*'. Repeatable.", "ROLE=NAMES"),
+        option("--column", "The columns of a role, as reward=click or 'obs=age,lab_*'. Repeatable.", "ROLE=NAMES"),
     ] = None,
-    categorical: Annotated[list[str] | None, _option("--categorical", "Columns that hold labels.", "NAMES")] = None,
-    continuous: Annotated[list[str] | None, _option("--continuous", "Columns that hold quantities.", "NAMES")] = None,
-    actions: Annotated[str | None, _option("--actions", "Every action in order, as none,low,high.", "LABELS")] = None,
-    one_step: Annotated[bool, _option("--one-step", "Each row is a whole episode.")] = False,
+    categorical: Annotated[list[str] | None, option("--categorical", "Columns that hold labels.", "NAMES")] = None,
+    continuous: Annotated[list[str] | None, option("--continuous", "Columns that hold quantities.", "NAMES")] = None,
+    actions: Annotated[str | None, option("--actions", "Every action in order, as none,low,high.", "LABELS")] = None,
+    one_step: Annotated[bool, option("--one-step", "Each row is a whole episode.")] = False,
     rewards_on_arrival: Annotated[
-        bool, _option("--rewards-on-arrival", "A step's reward stands on the following row.")
+        bool, option("--rewards-on-arrival", "A step's reward stands on the following row.")
     ] = False,
     time_limit: Annotated[
-        int | None, _option("--time-limit", "Done after this many steps is a cut; with 0 it never is.", "STEPS")
+        int | None, option("--time-limit", "Done after this many steps is a cut; with 0 it never is.", "STEPS")
     ] = None,
-    decimal: Annotated[str | None, _option("--decimal", "The decimal mark: a point or a comma.", "MARK")] = None,
-    date_format: Annotated[str | None, _option("--date-format", "Such as '%d/%m/%Y %H:%M'.", "FORMAT")] = None,
-    encoding: Annotated[str | None, _option("--encoding", "Of text that is not UTF-8, as cp1252.", "NAME")] = None,
+    decimal: Annotated[str | None, option("--decimal", "The decimal mark: a point or a comma.", "MARK")] = None,
+    date_format: Annotated[str | None, option("--date-format", "Such as '%d/%m/%Y %H:%M'.", "FORMAT")] = None,
+    encoding: Annotated[str | None, option("--encoding", "Of text that is not UTF-8, as cp1252.", "NAME")] = None,
 ) -> LogSource:
     options = {
         "columns": _columns(column or []),

@@ -4,11 +4,12 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from rich.console import Console
 
+from offeval.cli.options import option
 from offeval.errors import SettingError
 from offeval.evaluation import Comparison
 from offeval.evaluation.files import check_destination
@@ -16,16 +17,11 @@ from offeval.evaluation.progress import showing_progress
 from offeval.report.terminal import PLAIN_WIDTH, rendering
 from offeval.text import printable
 
-
-def _option(name: str, text: str, metavar: str | None = None) -> Any:
-    return typer.Option(name, help=text, metavar=metavar, rich_help_panel="Output", show_default=False)
-
-
-AsJson = Annotated[bool, _option("--json", "Print JSON in place of the table.")]
-ReportPath = Annotated[Path | None, _option("--report", "Write the report, as one HTML file.", "FILE")]
-SavePath = Annotated[Path | None, _option("--save", "Save the result, for offeval report or load_result.", "FILE")]
-TablePath = Annotated[Path | None, _option("--csv", "Write the table as CSV.", "FILE")]
-Overwrite = Annotated[bool, _option("--overwrite", "Replace output files that exist.")]
+AsJson = Annotated[bool, option("--json", "Print JSON in place of the table.")]
+ReportPath = Annotated[Path | None, option("--report", "Write the report, as one HTML file.", "FILE")]
+SavePath = Annotated[Path | None, option("--save", "Save the result, for offeval report or load_result.", "FILE")]
+TablePath = Annotated[Path | None, option("--csv", "Write the table as CSV.", "FILE")]
+Overwrite = Annotated[bool, option("--overwrite", "Replace output files that exist.")]
 
 
 def check_outputs(*paths: Path | None, overwrite: bool, source: str | Path | None = None) -> None:

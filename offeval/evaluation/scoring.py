@@ -15,6 +15,7 @@ from offeval.estimators import Estimator
 from offeval.evaluation.evaluate import compare
 from offeval.inference import Estimate
 from offeval.problem import Effort
+from offeval.truth.checks import check_count
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,6 +105,5 @@ def _true_values(policies: Mapping[str, Any], values: Mapping[str, float], top: 
     truths = np.array([values[name] for name in policies], float)
     if not np.isfinite(truths).all() or len(np.unique(truths)) < 2:
         raise SettingError("Scores are shares of the true values' spread: give at least two finite ones that differ.")
-    if not isinstance(top, int | np.integer) or top < 1:
-        raise SettingError(f"top must be a whole number of 1 or more, not {top!r}.")
+    check_count(top, "top")
     return truths
