@@ -1,5 +1,6 @@
 """Episodes as readers hand them over: in the user's own values, with their endings made explicit."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -182,20 +183,24 @@ def assuming(log: Episodes, sentence: str) -> Episodes:
 
 def jumps(observations: Batch, next_observations: Batch) -> Bools:
     """For each row, whether the following row starts anywhere but at its next observation."""
+    return np.r_[differ(take(observations, slice(1, None)), take(next_observations, slice(-1))), False]
 
-    def differs(current: NDArray[Any], following: NDArray[Any]) -> Bools:
-        arrived = following[:-1].reshape(len(following) - 1, following[0].size)
-        started = current[1:].reshape(len(current) - 1, current[0].size)
-        if arrived.shape != started.shape:
-            return np.ones(len(started), bool)
-        is_different = (arrived != started).any(axis=1)
-        if {arrived.dtype.kind, started.dtype.kind} == {"f"}:
-            # Allow for rounding. A NaN passes here, to be named by the check on cells.
-            gaps = np.abs(arrived[is_different] - started[is_different])
-            is_different[is_different] = (gaps > 1e-6 * np.abs(started[is_different]) + 1e-9).any(axis=1)
-        return is_different
 
-    return np.r_[np.any(list(leaves(map_leaves(differs, observations, next_observations))), axis=0), False]
+def differ(first: Batch, second: Batch) -> Bools:
+    """For each row, whether the two batches differ by more than rounding."""
+    return np.any(list(leaves(map_leaves(_arrays_differ, first, second))), axis=0)
+
+
+def _arrays_differ(*arrays: NDArray[Any]) -> Bools:
+    first, second = (array.reshape(len(array), math.prod(array.shape[1:])) for array in arrays)
+    if first.shape != second.shape:
+        return np.ones(len(first), bool)
+    is_different = (first != second).any(axis=1)
+    if {first.dtype.kind, second.dtype.kind} == {"f"}:
+        # A NaN passes here, to be named by the check on cells.
+        gaps = np.abs(second[is_different] - first[is_different])
+        is_different[is_different] = (gaps > 1e-6 * np.abs(first[is_different]) + 1e-9).any(axis=1)
+    return is_different
 
 
 def _join_optional(episodes: list[Episode], name: str, lengths: Ints, origin: Origin) -> NDArray[Any] | None:

@@ -7,6 +7,7 @@ import numpy as np
 from gymnasium import spaces
 
 from offeval.errors import DataError
+from offeval.spaces.index import distinct
 
 
 class Labels(spaces.Space[Any]):
@@ -39,7 +40,7 @@ class Labels(spaces.Space[Any]):
 
 def space_of_labels(values: Any) -> spaces.Space[Any]:
     """The finite space of the distinct values, sorted: `Discrete` where they are consecutive integers."""
-    labels = np.unique(values)
+    labels = distinct(np.ravel(values))
     if labels.dtype.kind in "biu" and int(labels[-1]) - int(labels[0]) + 1 == len(labels):
         return spaces.Discrete(len(labels), start=int(labels[0]))
     return Labels(labels)

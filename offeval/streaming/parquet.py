@@ -45,17 +45,18 @@ class Parts:
     def origin(self) -> Origin:
         return Origin(str(self.root), parts=tuple(zip(self.names, self.first_rows, strict=True)) * self.root.is_dir())
 
-    def table(self, database: Any, first_row: int, last_row: int) -> Table:
-        """These rows, with their numbers. Within one file, the row groups that lack them are not read."""
-        files = ", ".join("'" + literal_path(path).replace("'", "''") + "'" for path in self.paths)
-        shift = self.first_rows[0]
-        number = "file_row_number" if len(self.names) == 1 else f"{ROW} - {shift}"
-        relation = database.sql(
-            f"SELECT *, {self.first_rows}[file_index::BIGINT + 1] + file_row_number AS {ROW} "
-            f"FROM read_parquet([{files}], union_by_name = true, hive_partitioning = {self.is_partitioned}) "
-            f"WHERE {number} BETWEEN {first_row - shift} AND {last_row - shift}"
-        )
-        return Table.of(database, relation, self.origin)
+    def relation(self, database: Any, first_row: int, last_row: int) -> Any:
+        """These rows, with their numbers. Only a scan of one file can skip row groups, so the ends get their own."""
+        scans = []
+        for start, stop in pairwise(sorted({0, 1, len(self.names) - 1, len(self.names)})):
+            files = ", ".join("'" + literal_path(path).replace("'", "''") + "'" for path in self.paths[start:stop])
+            firsts = self.first_rows[start:stop]
+            scans.append(
+                f"SELECT *, {firsts}[file_index::BIGINT + 1] + file_row_number AS {ROW} "
+                f"FROM read_parquet([{files}], union_by_name = true, hive_partitioning = {self.is_partitioned}) "
+                f"WHERE file_row_number BETWEEN {first_row - firsts[0]} AND {last_row - firsts[0]}"
+            )
+        return database.sql(" UNION ALL BY NAME ".join(scans))
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,21 +77,29 @@ class ParquetRows(Source, Excerpt):
         return read_table(self, self.options, *spaces)
 
     def open(self, database: Any) -> Table:
-        table, condition = self.parts.table(database, self.first_row, self.last_row), "true"
-        if self.keys is not None:
-            database.register("wanted", {"key": self.keys})
-            condition = f"{_episode_key(table, self.options)} IN (FROM wanted)"
-        names, row = database.view("source").columns, table.fields[ROW].sql
+        relation = self.parts.relation(database, self.first_row, self.last_row)
+        names = relation.columns
         if set(names) != {*self.columns, ROW}:
             raise changed_since_opening(str(self))
-        database.execute(f"CREATE TEMP TABLE shard AS FROM log WHERE {condition}; DROP VIEW log")
-        (numbers,) = database.sql(f"SELECT {row} FROM shard").fetchnumpy().values()
-        if len(numbers) != self.rows:
-            raise changed_since_opening(str(self))
+        if self.keys is None:
+            numbers = np.arange(self.first_row, self.last_row + 1)
+        else:
+            relation = self._own_episodes(Table.of(database, relation, self.parts.origin))
+            (numbers,) = relation.project(f"#{names.index(ROW) + 1}").fetchnumpy().values()
         # Parts may list their columns in different orders.
-        relation = database.sql(f"SELECT {', '.join(f'c{names.index(name)}' for name in self.columns)} FROM shard")
-        table = Table.of(database, relation, replace(table.origin, rows=numbers), self.columns)
-        return replace(table, spaces=stored_spaces(database, self.parts.paths))
+        relation = relation.project(", ".join(f"#{names.index(name) + 1}" for name in self.columns))
+        table = Table.of(database, relation, replace(self.parts.origin, rows=numbers), self.columns)
+        table = replace(table, spaces=stored_spaces(database, self.parts.paths))
+        if table.size != self.rows:
+            raise changed_since_opening(str(self))
+        return table
+
+    def _own_episodes(self, table: Table) -> Any:
+        """They are picked once, since each column is read by a query of its own."""
+        table.database.register("wanted", {"key": self.keys})
+        condition = f"{_episode_key(table, self.options)} IN (FROM wanted)"
+        table.database.execute(f"CREATE TABLE shard AS FROM log WHERE {condition}; DROP VIEW log")
+        return table.database.table("shard")
 
 
 def parquet_sources(path: Path, options: TableOptions, shard_rows: int | None) -> list[Source]:
@@ -104,15 +113,18 @@ def parquet_sources(path: Path, options: TableOptions, shard_rows: int | None) -
         columns, total = relation.columns, sum(counts)
         if not total:
             raise DataError(f"{path}: the log holds no rows.")
+        if taken := [name for name in columns if name.lower() in (ROW, "file_index", "file_row_number")]:
+            raise DataError(f"{path}: a stream numbers its rows under the name {taken[0]!r}. Rename that column.")
         names = [str(file.relative_to(path)) for file in files]
         parts = Parts(path, names, np.cumsum([0, *counts[:-1]]).tolist(), is_partitioned(path, files))
         size = shard_rows or rows_in_a_shard(_cells(database, files[int(np.argmax(counts))]) / max(counts))
-        table = parts.table(database, 0, total - 1)
         if options.one_step:
             edges = _even_steps(total, size).tolist()
             spans = [(start, stop - 1, stop - start, None) for start, stop in pairwise(edges)]
         else:
-            spans = _spans_of_episodes(table, options, size)
+            spans = _spans_of_episodes(
+                Table.of(database, parts.relation(database, 0, total - 1), parts.origin), options, size
+            )
     return [ParquetRows(parts.within(*span[:2]), columns, options, *span) for span in spans]
 
 

@@ -209,3 +209,14 @@ def test_a_label_with_a_stray_full_stop_is_refused(load):
 def test_a_column_that_opens_with_a_word_may_still_be_numbers(load):
     with pytest.raises(oe.DataError, match="row 2, column obs: 'low' is not a number"):
         load("obs,action,reward low,0,1 1.5,0,1", one_step=True)
+
+
+@pytest.mark.parametrize(
+    ("cell", "problem"), [(5.0, "row 1, column next_obs_0: the next"), (np.nan, "row 1, column next_obs_1: the cell")]
+)
+def test_every_cell_of_a_next_observation_is_checked(cell, problem):
+    table = {"episode": [0] * 3, "action": [0] * 3, "reward": [1] * 3, "obs_0": [0.1, 0.2, 0.3], "obs_1": [0.0] * 3}
+    table["next_obs_0"] = [0.2 + 1e-9, 0.3, 0.4]  # rounding is no jump
+    assert oe.load(table | {"next_obs_1": [0.0, 0.0, 7.0]}).next_observations[-1].tolist() == [0.4, 7]
+    with pytest.raises(oe.DataError, match=problem):
+        oe.load(table | {"next_obs_1": [0.0, cell, 7.0]})

@@ -126,3 +126,13 @@ def test_starts_that_stand_apart_are_not_lost_in_silence():
     data = oe.Dataset.from_table({"obs": [0], "action": [0], "reward": [1]}, one_step=True, initial_observations=[1])
     with pytest.raises(oe.OffevalError, match="start states"):
         data.to_table()
+
+
+def test_loose_tuples_never_pass_for_episodes(tmp_path):
+    tuples = {"observations": [0, 2, 1], "actions": [0, 1, 0], "rewards": [1, 2, 3], "next_observations": [1, 0, 1]}
+    data = oe.Dataset.from_transitions(**tuples, terminated=[0, 0, 0], initial_observations=[0])
+    with pytest.raises(oe.OffevalError, match="loose tuples"):
+        data.to_table(tmp_path / "log.csv")
+    assert not list(tmp_path.iterdir())
+    with pytest.raises(oe.DataError, match=r"row 0.*from_transitions"):
+        oe.Dataset.from_table(tuples | {"terminated": [0, 0, 0]})

@@ -208,3 +208,22 @@ def test_files_that_change_under_a_stream_are_noticed(tmp_path, monkeypatch):
     write_parts(tmp_path, tabular_columns(60, seed=1))
     with pytest.raises(oe.DataError, match="changed since"):
         oe.evaluate(streamed, POLICIES["target"], gamma=0.9)
+
+
+@pytest.mark.parametrize("parts", [1, 2, 15])
+def test_shards_hold_the_rows_of_the_log_in_order(tmp_path, parts):
+    columns = tabular_columns(100)
+    folder = write_parts(tmp_path / "log", columns, parts)
+    turned = write_parts(tmp_path / "turned", dict(reversed(columns.items())), parts)
+    (turned / "part-0.parquet").replace(folder / "part-0.parquet")
+    shards = [shard.read() for shard in oe.stream(folder, shard_rows=300).shards]
+    assert len(shards) > 2
+    np.testing.assert_array_equal(np.concatenate([shard.rewards for shard in shards]), columns["reward"])
+    np.testing.assert_array_equal(np.concatenate([shard.next_observations for shard in shards]), columns["next_obs"])
+
+
+@pytest.mark.parametrize("name", ["file_index", "file_row_number"])
+def test_a_column_cannot_pass_for_the_row_numbers(tmp_path, name):
+    columns = tabular_columns(100)
+    with pytest.raises(oe.DataError, match=f"'{name}'. Rename"):
+        oe.stream(write_parts(tmp_path, columns | {name: columns["step"]}), **SMALL)

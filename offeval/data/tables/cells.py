@@ -48,13 +48,17 @@ def read_ids(table: Table, name: str) -> Column:
     field = table.fields[name]
     if field.type.id in NUMBERS:
         return column_of(name, table.select([field.sql])[0])
-    if field.type.id == "varchar":
-        (ids,) = table.select(
-            [f"CASE WHEN try_cast({field.sql} AS BIGINT)::VARCHAR = {field.sql} THEN {field.sql}::BIGINT END"]
-        )
-        if not np.ma.is_masked(ids):
-            return column_of(name, ids)
-    return column_of(name, _codes(table, field.sql))
+    return read_plain_integers(table, name) or column_of(name, _codes(table, field.sql))
+
+
+def read_plain_integers(table: Table, name: str) -> Column | None:
+    """A column of text in which every cell is an integer as a program would print it; None for any other."""
+    field = table.fields[name]
+    if field.type.id != "varchar":
+        return None
+    cell = field.sql
+    (values,) = table.select([f"CASE WHEN try_cast({cell} AS BIGINT)::VARCHAR = {cell} THEN {cell}::BIGINT END"])
+    return None if np.ma.is_masked(values) else column_of(name, values)
 
 
 def column_of(name: str, values: NDArray[Any]) -> Column:
@@ -82,7 +86,7 @@ def _codes(table: Table, cell: str) -> Ints:
 
 def read_text(table: Table, name: str) -> Column:
     column = column_of(name, _codes(table, table.fields[name].sql))
-    (labels,) = table.database.execute("SELECT enum_range(NULL::label)").fetchone()
+    (labels,) = table.database.execute("SELECT enum_range(NULL::label)").fetchall()[0]
     if not labels:
         return column
     limits.LABEL_LENGTH.check(max(map(len, labels)), f"{table.origin.name}, column {name}")

@@ -109,7 +109,7 @@ def _insert(database: Any, path: Path, separator: str, skip: int, places: list[i
             ?, delim = ?, skip = ?, columns = ?, quote = '"', escape = '"', new_line = '\\n',
             header = false, auto_detect = false, hive_partitioning = false)"""
     columns = {f"c{place}": "VARCHAR" for place in places}
-    return database.execute(query, [literal_path(path), separator, skip, columns]).fetchone()[0]
+    return database.execute(query, [literal_path(path), separator, skip, columns]).fetchall()[0][0]
 
 
 def _repeats_header(copy: Path, header: Header) -> bool:

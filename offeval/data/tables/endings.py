@@ -3,7 +3,7 @@
 import numpy as np
 
 from offeval.arrays import Batch, Bools, Ints
-from offeval.data.episodes import JUMP, LoneFlag, jumps
+from offeval.data.episodes import JUMP, LoneFlag, differ
 from offeval.data.tables.cells import Column
 from offeval.data.tables.layout import Layout
 from offeval.data.tables.roles import Roles, how_to_map, keys_of, listed, plain
@@ -58,16 +58,32 @@ def read_finals(
         parts.append(layout.batch(extra.columns["obs"], extra.origin))
     if following := successor_columns(steps):
         is_known, last_steps = ~steps.is_blank("next_obs"), lengths.cumsum() - 1
-        # Where a cell is blank, another row stands in; nothing is read from it.
-        known = Rows({"next_obs": following}, steps.origin)
-        known = known if is_known.all() else known[np.where(is_known, np.arange(len(steps)), is_known.argmax())]
-        successors = layout.batch(known.columns["next_obs"], known.origin)
-        is_jump = jumps(observations, successors) & is_known
-        is_jump[last_steps] = False
-        refuse_cells(is_jump, following[0], JUMP, steps.origin)
+        checked, successors = _checked_successors(steps, following, layout, observations, is_known, last_steps)
         from_next = is_known[last_steps] & ~from_row
-        parts.append(take(successors, last_steps[from_next]))
+        parts.append(take(successors, np.searchsorted(checked, last_steps[from_next])))
     has_final = from_row | from_next
     if not has_final.any():
         return has_final, None
     return has_final, take(concatenate(parts), np.r_[np.flatnonzero(from_row), np.flatnonzero(from_next)].argsort())
+
+
+def _checked_successors(
+    steps: Rows, following: list[Column], layout: Layout, observations: Batch, is_known: Bools, last_steps: Ints
+) -> tuple[Ints, Batch]:
+    """Some steps, all known last ones among them, and their next observations. A jump within an episode is refused.
+
+    Most steps repeat the cells of the following row's observation, which has been checked, and so are passed over.
+    """
+    is_last = np.zeros(len(steps), bool)
+    is_last[last_steps] = True
+    is_new = is_last.copy()
+    for current, column in zip(steps.columns["obs"], following, strict=True):
+        is_other = column.cells[:-1] != current.cells[1:]
+        is_new[:-1] |= is_other.any(axis=tuple(range(1, is_other.ndim))) | column.is_blank[:-1]
+    is_new[is_known.argmax()] = True  # a batch needs a row
+    checked = np.flatnonzero(is_new & is_known)
+    rows = Rows({"next_obs": following}, steps.origin)[checked]
+    successors = layout.batch(rows.columns["next_obs"], rows.origin)
+    is_jump = differ(take(observations, np.minimum(checked + 1, len(steps) - 1)), successors) & ~is_last[checked]
+    refuse_cells(is_jump, rows.columns["next_obs"][0], JUMP, rows.origin)
+    return checked, successors

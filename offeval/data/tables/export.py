@@ -45,7 +45,8 @@ def export_table(data: "Dataset", path: str | os.PathLike[str] | None, overwrite
 def _columns(data: "Dataset") -> Iterator[Column]:
     rows, index = data.logged, data.episodes
     if index is None or data.starts.episodes is None:
-        raise SettingError("A table has no place for start states that stand apart. Save the arrays with numpy.savez.")
+        what = "loose tuples and their start states" if index is None else "start states that stand apart"
+        raise SettingError(f"A table holds episodes, and has no place for {what}. Save the arrays with numpy.savez.")
     never = np.zeros(len(rows), bool)
     truncated, lacks_final = never.copy(), never.copy()
     truncated[index.last_rows], lacks_final[index.last_rows] = ~index.terminated, ~index.has_final

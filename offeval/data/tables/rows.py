@@ -1,6 +1,7 @@
 """The columns that a log needs from a table, with the rows in the order in which they happened."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -40,13 +41,13 @@ class Rows:
         return Rows({role: self.columns[role] for role in roles if role in self.columns}, self.origin)
 
     def is_blank(self, role: str) -> Bools:
-        return np.logical_and.reduce([column.is_blank for column in self.columns[role]])
+        return reduce(np.logical_and, [column.is_blank for column in self.columns[role]])
 
     def flags(self) -> dict[str, Bools]:
         return {role: flags(self.columns[role][0], self.origin) for role in FLAG_ROLES if role in self.columns}
 
     def is_flagged(self) -> Bools:
-        return np.logical_or.reduce([np.zeros(len(self), bool), *self.flags().values()])
+        return reduce(np.logical_or, self.flags().values(), np.zeros(len(self), bool))
 
     def episode_ids(self) -> NDArray[Any] | None:
         return episode_keys(self.columns["episode"]) if "episode" in self.columns else None
@@ -59,8 +60,7 @@ class Rows:
 
 
 def read_rows(table: Table, roles: Roles, as_text: list[str], options: TableOptions) -> Rows:
-    (size,) = table.aggregate("count(*)")
-    if not size:
+    if not (size := table.size):
         raise table.origin.error("the log holds no rows.")
     limits.CELLS.check(size * len(roles.used), table.origin.name)
     names = {role: roles[role] for role in _VALUE_ROLES if role in roles} | {"kept": roles.kept}
@@ -79,8 +79,8 @@ def read_rows(table: Table, roles: Roles, as_text: list[str], options: TableOpti
     for role in ("reward", "action_prob", "action_log_prob", *FLAG_ROLES):
         if role in columns:
             columns[role] = [_one_value(columns[role][0], role, table.origin)]
-    rows = Rows(columns, table.origin if table.origin.rows is not None else replace(table.origin, rows=np.arange(size)))
-    return _in_order(_without_blank_rows(rows), table)
+    origin = table.origin if table.origin.rows is not None else replace(table.origin, rows=np.arange(size))
+    return _in_order(_without_blank_rows(Rows(columns, origin)), table)
 
 
 def _one_value(column: Column, role: str, origin: Origin) -> Column:

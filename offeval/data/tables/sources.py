@@ -5,6 +5,7 @@ import os
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager
 from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
 from typing import Any
 
@@ -68,17 +69,21 @@ def open_table(source: Any, database: Any, scratch: Path, options: TableOptions)
             return Table.of(database, relation, _origin(path, files, rows))
         case _:
             relation, counts = read_parquet(database, files, path)
-            table = Table.of(database, relation, _origin(path, files, list(map(np.arange, counts))))
+            table = Table.of(database, relation, origin_of_parts(path, files, counts))
             return replace(table, spaces=stored_spaces(database, files))
 
 
-def _origin(path: Path, files: list[Path], rows: list[Ints]) -> Origin:
-    if path.is_file():
-        return Origin(str(path), rows[0])
-    firsts = np.cumsum([0, *(part[-1] + 1 if len(part) else 0 for part in rows[:-1])]).tolist()
-    numbers = np.concatenate([part + first for part, first in zip(rows, firsts, strict=True)])
-    parts = tuple((str(file.relative_to(path)), first) for file, first in zip(files, firsts, strict=True))
-    return Origin(str(path), numbers, parts=parts)
+def origin_of_parts(path: Path, files: list[Path], sizes: list[int]) -> Origin:
+    """The rows of a folder are numbered through, and each file takes up `size` of the numbers."""
+    names = [str(file.relative_to(path)) for file in files]
+    return Origin(str(path), parts=tuple(zip(names, accumulate(sizes, initial=0), strict=False)) * path.is_dir())
+
+
+def _origin(path: Path, files: list[Path], lines: list[Ints]) -> Origin:
+    """Of text files, given the line of each of their rows."""
+    sizes = [int(part[-1]) + 1 if len(part) else 0 for part in lines]
+    numbers = [part + first for part, first in zip(lines, accumulate(sizes, initial=0), strict=False)]
+    return replace(origin_of_parts(path, files, sizes), rows=np.concatenate(numbers))
 
 
 def table_files(path: Path) -> list[Path]:

@@ -4,6 +4,7 @@ import glob
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -86,16 +87,21 @@ class Table:
         limits.COLUMNS.check(len(fields), origin.name)
         return Table(database, fields, origin)
 
+    @cached_property
+    def size(self) -> int:
+        return self.aggregate("count(*)")[0]
+
     def select(self, expressions: Sequence[str], rows: int | None = None) -> list[NDArray[Any]]:
         """The value of each expression on all rows or the first few, in the source's order; masked where it is null."""
         if not expressions:
             return []
         named = ", ".join(f"{expression} AS e{place}" for place, expression in enumerate(expressions))
         source = "log" if rows is None else f"(FROM log LIMIT {rows})"
-        return list(self.database.execute(f"SELECT {named} FROM {source}").fetchnumpy().values())
+        # Through `execute`, the same arrays take twice as long.
+        return list(self.database.sql(f"SELECT {named} FROM {source}").fetchnumpy().values())
 
     def aggregate(self, *expressions: str) -> tuple[Any, ...]:
-        return self.database.execute(f"SELECT {', '.join(expressions)} FROM log").fetchone()
+        return self.database.execute(f"SELECT {', '.join(expressions)} FROM log").fetchall()[0]
 
     def columns_where(self, conditions: dict[str, str], rows: int | None = None) -> list[str]:
         """The columns whose condition holds on some row."""

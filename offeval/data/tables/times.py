@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from offeval.data.tables.cells import NUMBERS, Column
+from offeval.data.tables.cells import NUMBERS, Column, read_plain_integers
 from offeval.data.tables.columns import read_columns
 from offeval.data.tables.options import TableOptions
 from offeval.data.tables.table import Table
@@ -25,6 +25,8 @@ def read_times(table: Table, name: str, options: TableOptions) -> list[Column]:
         return [_ticks(name, table.select([f"epoch_{unit}({field.sql})"])[0])]
     if options.date_format:
         readings = [f"try_strptime({cell}, $form${options.date_format.replace('$', '')}$form$)"]
+    elif column := read_plain_integers(table, name):
+        return [column]
     elif (
         field.type.id in NUMBERS
         or not table.aggregate(rf"bool_or(regexp_matches({cell}, '\d[-/:]\w|\..*\.|\w \w'))")[0]

@@ -45,6 +45,8 @@ def numbers(column: Column, origin: Origin) -> NDArray[Any]:
 def flags(column: Column, origin: Origin) -> Bools:
     """True and false in any common spelling. A blank is false."""
     values = column.values
+    if values.dtype == bool:
+        return (values.T & ~column.is_blank).T
     if column.labels is not None:
         values = np.array([_FLAGS.get(label.casefold(), -1) for label in column.labels])[values]
     is_bad = ((values != 0) & (values != 1)).reshape(len(values), -1).any(axis=1) & ~column.is_blank
