@@ -97,7 +97,10 @@ def moment_pass(log: Log) -> Times:
     """From raw rows to both matrices, features included. The peer does as many operations at the bare rate."""
     target = Target.of(Problem(oe.load(log.folder), GAMMA), policy_for(None))
     features, _ = oe.Kernel().feature_map(target, "q"), target.next_actions
-    own, (raw, kept) = seconds(BellmanMoments.of, target, features, features), features.basis.shape
+    own, (raw, kept) = (
+        seconds(BellmanMoments.of(target, features, features).for_values, None, None),
+        features.basis.shape,
+    )
     # The change of basis, the symmetric product, and the product with the following features.
     operations = log.rows * (2 * raw * kept + kept**2 + 2 * raw * kept)
     square = np.ones((2048, 2048), np.float32)

@@ -64,10 +64,10 @@ def library_of(array: Array) -> Any:
     return sys.modules["torch"] if _is_tensor(array) else np
 
 
-def tiles(array: Array) -> list[slice]:
-    """Stretches of rows for a chain of cell-by-cell steps. On the CPU they are short, so as to stay in its cache."""
+def tiles(array: Array) -> list[Array]:
+    """Stretches of rows, for a chain of cell-by-cell steps. On the CPU they are short, to stay in its cache."""
     size = max(1, len(array) if _is_tensor(array) else CPU_TILE_CELLS // array.shape[1])
-    return [slice(start, start + size) for start in range(0, len(array), size)]
+    return [array[start : start + size] for start in range(0, len(array), size)]
 
 
 def _is_tensor(array: Array) -> bool:

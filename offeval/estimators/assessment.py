@@ -8,7 +8,7 @@ from offeval.estimators import checks
 from offeval.estimators.bounds import widened
 from offeval.estimators.estimator import Estimator, Fit
 from offeval.estimators.minimax import MinimaxQ
-from offeval.estimators.support import Outside, outside_among, outside_logged_pairs, outside_neighbourhoods
+from offeval.estimators.support import Outside, outside_logged_pairs, outside_neighbourhoods
 from offeval.functions import FittedFunction, PairFunction, Tabular
 from offeval.functions.tabular import has_named_states
 from offeval.inference import Estimate
@@ -56,9 +56,7 @@ def _outside(target: Target, fit: Fit) -> Outside:
         visits = MinimaxQ(Tabular()).fit(target).visits
         assert visits is not None
         return outside_logged_pairs(target, visits)
-    if fit.occupancy is not None:
-        return outside_among(target.problem, *fit.occupancy)
-    return outside_neighbourhoods(target, fit.visits)
+    return fit.outside or outside_neighbourhoods(target, fit.visits)
 
 
 def _for_users(problem: Problem, function: PairFunction | None) -> FittedFunction | None:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from offeval.estimators.bounds import plausible_values
 from offeval.estimators.estimator import Fit
-from offeval.estimators.support import outside_among, outside_neighbourhoods
+from offeval.estimators.support import outside_neighbourhoods
 from offeval.problem import Target
 
 KERNEL_ERROR_FACTOR = 2.0
@@ -60,6 +60,6 @@ class Contest:
 
 def _drift(target: Target, model: Fit, kernel: Fit) -> float:
     """How much more of the model's runs leave the log than of the policy's own next steps do."""
-    assert model.occupancy is not None
-    strayed = outside_among(target.problem, *model.occupancy).share
+    assert model.outside is not None
+    strayed = model.outside.share
     return strayed and max(0.0, strayed - outside_neighbourhoods(target, kernel.visits).share)

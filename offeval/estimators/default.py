@@ -9,6 +9,7 @@ from offeval.estimators.minimax import MinimaxQ
 from offeval.estimators.model_based import CRITIC, Model
 from offeval.estimators.pooled import PooledTable
 from offeval.estimators.sharpened import Sharpened
+from offeval.estimators.sums import RowSum
 from offeval.functions import FunctionClass, Kernel, Neural, Tabular
 from offeval.functions.neural.inputs import image_shape
 from offeval.functions.tabular import suits_a_table
@@ -40,18 +41,26 @@ class Default(Estimator):
     def can_stream(self) -> bool:
         return True
 
+    def early_sums(self, target: Target) -> list[RowSum]:
+        return self._choice(target)[0].early_sums(target)
+
     def fit(self, target: Target) -> Fit:
+        chosen, reason = self._choice(target)
+        if reason:
+            return _explained(chosen.fit_once(target), reason)
+        return _weigh(target, chosen.fit(target)) if self.selection else chosen.fit(target)
+
+    def _choice(self, target: Target) -> tuple[Estimator, str | None]:
+        """The model; or another estimator, and why it answers in the model's place."""
         obstacle = obstacle_to_modelling(target)
         if suits_a_table(target.problem) and (self.selection or obstacle):
             table = PooledTable() if self.prior else MinimaxQ(Tabular())
-            return _explained(table.fit(target), "The log's states repeat, so each logged pair got its own value.")
+            return table, "The log's states repeat, so each logged pair got its own value."
         if image_shape(target.problem.data.observation_schema):
-            return _explained(NETWORK.fit_once(target), "Observations are images, so a network learned q's features.")
+            return NETWORK, "Observations are images, so a network learned q's features."
         if obstacle or not self.prior:
-            reason = obstacle or "it was switched off"
-            return _explained(KERNEL.fit_once(target), f"The kernel solve answered with no model, since {reason}.")
-        model = Model(self.correction).fit(target)
-        return _weigh(target, model) if self.selection else model
+            return KERNEL, f"The kernel solve answered with no model, since {obstacle or 'it was switched off'}."
+        return Model(self.correction), None
 
 
 def default_class(problem: Problem) -> FunctionClass:

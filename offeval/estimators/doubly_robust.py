@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from offeval.estimators.estimator import Estimator, Fit
 from offeval.estimators.returns import returns_of
 from offeval.estimators.sources import Source, function_from
+from offeval.estimators.sums import RowSum
 from offeval.inference import Scores
 from offeval.problem import Target
 
@@ -24,7 +25,14 @@ class DoublyRobust(Estimator):
 
     @property
     def can_stream(self) -> bool:
-        return all(part.can_stream for part in (self.q, self.w) if isinstance(part, Estimator))
+        return all(part.can_stream for part in self._estimators)
+
+    def early_sums(self, target: Target) -> list[RowSum]:
+        return [each for part in self._estimators for each in part.early_sums(target)]
+
+    @property
+    def _estimators(self) -> list[Estimator]:
+        return [part for part in (self.q, self.w) if isinstance(part, Estimator)]
 
     def fit(self, target: Target) -> Fit:
         q, w = function_from(self.q, "q", target), function_from(self.w, "w", target)
@@ -34,7 +42,7 @@ class DoublyRobust(Estimator):
             qs = [function_from(self.q, "q", target, fold) for fold in folds]
             ws = [function_from(self.w, "w", target, fold) for fold in folds]
             returns = returns_of(target, qs, ws)
-        parts = [source.fit_once(target) for source in (self.q, self.w) if isinstance(source, Estimator)]
+        parts = [source.fit_once(target) for source in self._estimators]
         findings = dict.fromkeys(finding for part in parts for finding in part.findings)
         return Fit(
             Scores(returns.doubly_robust, returns.influence),

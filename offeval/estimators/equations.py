@@ -7,18 +7,13 @@ import numpy as np
 
 from offeval.arrays import Floats
 from offeval.errors import SettingError
-from offeval.estimators.moments import (
-    FoldSums,
-    current_moments,
-    following_moments,
-    start_features,
-    sum_over_rows,
-    weighted_product,
-)
+from offeval.estimators.moments import current_moments, following_moments, start_features, weighted_product
+from offeval.estimators.sums import RowSum, sum_together
 from offeval.functions import FeatureMap, PairFunction
 from offeval.functions.bellman import bellman_errors, by_step
 from offeval.functions.features import Matrix
-from offeval.problem import Block, Target
+from offeval.problem import Block, Problem, Target
+from offeval.problem.target import Scope
 
 MOST_COEFFICIENTS = 2**26
 
@@ -49,13 +44,13 @@ class Equations:
 
 @dataclass(frozen=True, eq=False)
 class BellmanMoments:
-    """The moments of one policy, with φ the features of q and ψ those of w."""
+    """The moments of one policy, with φ the features of q and ψ those of w. Each is summed on first use."""
 
     target: Target
     q_features: FeatureMap
     w_features: FeatureMap
-    current: FoldSums
-    following: FoldSums
+    current: RowSum
+    following: RowSum
 
     @staticmethod
     def of(target: Target, q_features: FeatureMap, w_features: FeatureMap) -> "BellmanMoments":
@@ -66,16 +61,20 @@ class BellmanMoments:
                 "Shorten the horizon, or leave it out and let gamma discount the future."
             )
         current = current_moments(target.problem, w_features, q_features)
-        key = ("following", w_features, q_features)
-        following = target.shared(key, lambda: following_moments(target, w_features, q_features))
+        following = following_moments(target, w_features, q_features)
         return BellmanMoments(target, q_features, w_features, current, following)
+
+    def sums_for_values(self, prior: PairFunction | None) -> list[RowSum]:
+        if prior is None:
+            return self._with_matrices(self.target.problem, _reward_term, self.w_features)
+        return self._with_matrices(self.target, _value_term, self.w_features, prior)
 
     def for_values(self, prior: PairFunction | None, without: int | None) -> Equations:
         """E ψ δ(prior + φᵀx) = 0, on all folds but `without`."""
         problem = self.target.problem
-        moments = self._sums(_value_term, self.w_features, prior).mean(without)
+        current, following, moments = _means(self.sums_for_values(prior), without)
         order = None if problem.horizon is None else range(problem.horizon)[::-1]
-        return Equations(self.current.mean(without), self.following.mean(without), by_step(problem, moments), order)
+        return Equations(current, following, by_step(problem, moments), order)
 
     def for_weights(self, prior: PairFunction | None, without: int | None) -> Equations:
         """The flow into φ equals the flow out of it under the weights prior + ψᵀx, on all folds but `without`."""
@@ -83,21 +82,33 @@ class BellmanMoments:
         inflow = target.shared(("starts", features), lambda: start_features(target, features))
         moments = np.zeros((len(inflow), problem.steps))
         moments[:, 0] = problem.weight_scale * inflow
-        if prior is not None:
-            moments += self._sums(_weight_term, features, prior).mean(without)
-        order = None if problem.horizon is None else range(problem.horizon)
-        return Equations(self.current.mean(without).T, self.following.mean(without).T, moments, order)
-
-    def _sums(self, term: Callable[..., Matrix], features: FeatureMap, prior: PairFunction | None) -> FoldSums:
-        width = max(self.q_features.width, self.w_features.width, prior.width if prior else 0)
-        return self.target.shared(
-            (term, features, prior), lambda: sum_over_rows(self.target, width, term, features, prior)
+        sums = (
+            [self.current, self.following]
+            if prior is None
+            else self._with_matrices(target, _weight_term, features, prior)
         )
+        current, following, *of_prior = _means(sums, without)
+        order = None if problem.horizon is None else range(problem.horizon)
+        return Equations(current.T, following.T, sum(of_prior, moments), order)
+
+    def _with_matrices(
+        self, scope: Scope, term: Callable[..., Matrix], *arguments: FeatureMap | PairFunction
+    ) -> list[RowSum]:
+        width = max(self.current.width, *(argument.width for argument in arguments))
+        return [self.current, self.following, RowSum(scope, width, term, arguments)]
 
 
-def _value_term(target: Target, block: Block, features: FeatureMap, prior: PairFunction | None) -> Matrix:
-    errors = block.rows.rewards[:, None] if prior is None else bellman_errors(target, prior, block)
-    return weighted_product(features.logged(block), block.rows.weights, errors)
+def _means(sums: list[RowSum], without: int | None) -> list[Matrix]:
+    sum_together(sums)
+    return [each.mean(without) for each in sums]
+
+
+def _reward_term(_: Problem, block: Block, features: FeatureMap) -> Matrix:
+    return weighted_product(features.logged(block), block.rows.weights, block.rows.rewards[:, None])
+
+
+def _value_term(target: Target, block: Block, features: FeatureMap, prior: PairFunction) -> Matrix:
+    return weighted_product(features.logged(block), block.rows.weights, bellman_errors(target, prior, block))
 
 
 def _weight_term(target: Target, block: Block, features: FeatureMap, prior: PairFunction) -> Matrix:

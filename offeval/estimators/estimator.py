@@ -4,7 +4,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from offeval.arrays import Encoded
+from offeval.estimators.sums import RowSum
+from offeval.estimators.support import Outside
 from offeval.estimators.visits import Visits
 from offeval.functions import FunctionClass, PairFunction
 from offeval.inference import Finding, Scores
@@ -24,8 +25,8 @@ class Fit:
     findings: tuple[Finding, ...] = ()
     diagnostics: Mapping[str, float] = field(default_factory=dict)
     discriminator: PairFunction | None = None
-    occupancy: tuple[Encoded, Encoded] | None = None
-    """States and actions drawn from the policy's occupancy, where the estimator can simulate it."""
+    outside: Outside | None = None
+    """The share of the policy's runs that leaves the log, where the estimator simulates them."""
 
 
 class Estimator(ABC):
@@ -37,6 +38,10 @@ class Estimator(ABC):
     def fit_once(self, target: Target) -> Fit:
         """`fit`, for an estimator that may serve as a part of several others."""
         return target.shared((self, "fit"), lambda: self.fit(target))
+
+    def early_sums(self, target: Target) -> list[RowSum]:
+        """Sums that `fit` will need, on costly features that all policies share. One pass can serve several."""
+        return []
 
     @property
     def can_stream(self) -> bool:

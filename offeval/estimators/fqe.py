@@ -15,7 +15,8 @@ from offeval.estimators.fqe_backups import Backups, Iterate
 from offeval.estimators.minimax import MinimaxQ
 from offeval.estimators.priors import Prior, as_prior, average_level
 from offeval.estimators.returns import returns_of
-from offeval.functions import FeatureMap, FunctionClass, LinearFunction, PairFunction
+from offeval.estimators.sums import RowSum
+from offeval.functions import FeatureMap, FunctionClass, Kernel, LinearFunction, PairFunction
 from offeval.functions.neural import Neural, NeuralFeatures
 from offeval.inference import Finding, Scores
 from offeval.problem import Problem, Target
@@ -45,6 +46,13 @@ class FQE(Estimator):
             raise SettingError(f"backups must be a whole number, 1 or more, not {self.backups!r}.")
         if self.backups is not None and isinstance(self.functions, Neural) and self.functions.steps is not None:
             raise SettingError("backups and Neural's steps both set the length of the training. Give only one.")
+
+    def early_sums(self, target: Target) -> list[RowSum]:
+        if not isinstance(self.functions, Kernel):
+            return []
+        features = self.functions.feature_map(target, "q")
+        prior = _starting_point(target.problem, features, self._given_prior(target.problem))
+        return BellmanMoments.of(target, features, features).sums_for_values(prior)
 
     def fit(self, target: Target) -> Fit:
         functions, prior = self._functions, self._given_prior(target.problem)

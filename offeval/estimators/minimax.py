@@ -13,12 +13,13 @@ from offeval.estimators.game import Game
 from offeval.estimators.minimax_base import Minimax, largest_weight_ridge
 from offeval.estimators.moments import log_gram
 from offeval.estimators.priors import check_prior_share, prior_share
-from offeval.estimators.returns import bellman_errors
+from offeval.estimators.sums import RowSum
 from offeval.estimators.weight_constraints import weight_constraints
 from offeval.functions import LinearFunction
+from offeval.functions.bellman import bellman_errors
 from offeval.functions.features import Role
 from offeval.problem import Target
-from offeval.solver.saddle import orthonormal_axes
+from offeval.solver.axes import orthonormal_axes
 
 UNDERSMOOTHING = 0.01
 """The ridge that is best for q is too strong for the return: noise averages out there, but shrinkage does not."""
@@ -80,6 +81,13 @@ class MinimaxW(Minimax):
     role: ClassVar[Role] = "w"
     default_measure: ClassVar[str] = "log"
 
+    def early_sums(self, target: Target) -> list[RowSum]:
+        return super().early_sums(target) + self._mirror.early_sums(target) * (self.bound is None)
+
+    @property
+    def _mirror(self) -> MinimaxQ:
+        return MinimaxQ(self.discriminators or self.functions, self.discriminators and self.functions)
+
     def _is_square(self, target: Target) -> bool:
         return super()._is_square(target) and not self.fix_mass  # tabular weights are never negative anyway
 
@@ -96,9 +104,8 @@ class MinimaxW(Minimax):
 
     def _ridge(self, target: Target, game: Game) -> float:
         """Weights trade their variance against the size of the q that they must balance: the value problem's ridge."""
-        mirror = MinimaxQ(self.discriminators or self.functions, self.discriminators and self.functions)
         largest = largest_weight_ridge(target, self._feature_maps(target)[0])
-        return min(mirror.solve(target).diagnostics.get("ridge", 0.0), largest)
+        return min(self._mirror.solve(target).diagnostics.get("ridge", 0.0), largest)
 
     def _with_smooth_weights(self, target: Target, game: Game, penalty: float, without: int | None) -> Game:
         is_default = self.penalty is None and self._feature_maps(target)[0].needs_regularising

@@ -19,7 +19,8 @@ from offeval.estimators.moments import dense, log_axes
 from offeval.estimators.priors import Prior, as_prior, average_level
 from offeval.estimators.regulariser import Regulariser, RegulariserOnClass
 from offeval.estimators.returns import check_agreement, returns_of
-from offeval.functions import FeatureMap, FunctionClass, LinearFunction, PairFunction
+from offeval.estimators.sums import RowSum
+from offeval.functions import FeatureMap, FunctionClass, Kernel, LinearFunction, PairFunction
 from offeval.functions.features import Role
 from offeval.functions.tabular import reached_pairs
 from offeval.inference import Scores
@@ -105,19 +106,22 @@ class Minimax(Estimator):
         )
         return learned.with_training_checked(target, fit, self._feature_maps(target)[0])
 
+    def early_sums(self, target: Target) -> list[RowSum]:
+        if not (isinstance(self.functions, Kernel) and isinstance(self.discriminators, Kernel | None)):
+            return []
+        return self._moments(target).sums_for_values(self._prior(target) if self.role == "q" else None)
+
     def solve(self, target: Target, without_fold: int | None = None) -> Functions:
         """The functions from all rows, or from all but one fold."""
         return target.shared((self, without_fold), lambda: self._solve(target, without_fold))
 
     def _solve(self, target: Target, without: int | None) -> Functions:
         own, other = self._feature_maps(target)
-        prior = self._prior(target, without)
+        moments, prior = self._moments(target), self._prior(target, without)
         if self.role == "q":
-            moments = BellmanMoments.of(target, own, other)
             equations, companion = moments.for_values(prior, without), moments.for_weights(None, without)
         else:
-            moments = BellmanMoments.of(target, other, own)
-            equations, companion = moments.for_weights(prior, without), moments.for_values(None, without)
+            companion, equations = moments.for_values(None, without), moments.for_weights(prior, without)
         if self._is_square(target):
             solution = solve_square(equations, companion, self._gradient(target, companion, without))
         else:
@@ -126,6 +130,10 @@ class Minimax(Estimator):
         partner = LinearFunction(other, solution.companion)
         q, w = (fitted, partner) if self.role == "q" else (partner, fitted)
         return Functions(q, w, LinearFunction(other, solution.discriminator), solution.diagnostics)
+
+    def _moments(self, target: Target) -> BellmanMoments:
+        own, other = self._feature_maps(target)
+        return BellmanMoments.of(target, *((own, other) if self.role == "q" else (other, own)))
 
     def _feature_maps(self, target: Target) -> tuple[FeatureMap, FeatureMap]:
         own = learned.features_around(self.functions, target, self.role, self._given_prior(target))

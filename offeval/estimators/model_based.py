@@ -5,14 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from offeval.arrays import Encoded, Floats
+from offeval.arrays import Floats
 from offeval.errors import SettingError
 from offeval.estimators.bounds import plausible_values
 from offeval.estimators.estimator import Estimator, Fit
 from offeval.estimators.minimax import MinimaxQ
 from offeval.estimators.model_check import check_model
 from offeval.estimators.returns import influence_of, start_values
-from offeval.estimators.support import outside_among
+from offeval.estimators.sums import RowSum
+from offeval.estimators.support import Outside, outside_among
 from offeval.functions import Kernel
 from offeval.inference import Finding, Scores
 from offeval.model import Rollouts, World, obstacle_to_modelling, roll_out
@@ -45,6 +46,9 @@ class Model(Estimator):
     def can_stream(self) -> bool:
         return True
 
+    def early_sums(self, target: Target) -> list[RowSum]:
+        return CRITIC.early_sums(target)
+
     def fit(self, target: Target) -> Fit:
         if obstacle := obstacle_to_modelling(target):
             raise SettingError(f"No model can be learned here, since {obstacle}. Use the default estimator.")
@@ -54,7 +58,7 @@ class Model(Estimator):
         assert critic.w is not None
         lead, check = trials[0], check_model(target, trials[0].world, critic.q, critic.w)
         # Runs that stray from the log in one model only are that model's fault. They count in the doubt alone.
-        credible = [trial.runs for trial in trials if trial.strayed <= lead.strayed + MOST_EXTRA_STRAYING]
+        credible = [trial.runs for trial in trials if trial.outside.share <= lead.outside.share + MOST_EXTRA_STRAYING]
         value = float(np.mean([runs.value for runs in credible]))
         of_simulation = math.hypot(*(runs.standard_error for runs in credible)) / len(credible)
         spread = float(np.std([trial.runs.value for trial in trials]))
@@ -87,7 +91,7 @@ class Model(Estimator):
                 "model_gap_error": check.gap_error,
                 "model_residual_ratio": check.residual_ratio,
             },
-            occupancy=lead.occupancy,
+            outside=lead.outside,
         )
 
 
@@ -106,8 +110,7 @@ class Trial:
 
     world: World
     runs: Rollouts
-    occupancy: tuple[Encoded, Encoded]
-    strayed: float
+    outside: Outside
 
 
 def _trials(target: Target) -> list[Trial]:
@@ -116,5 +119,5 @@ def _trials(target: Target) -> list[Trial]:
     for world in worlds:
         runs = roll_out(world, target, 1 / len(worlds), rng)
         occupancy = runs.occupancy_sample(OCCUPANCY_SAMPLE, rng)
-        trials.append(Trial(world, runs, occupancy, outside_among(target.problem, *occupancy).share))
-    return sorted(trials, key=lambda trial: trial.strayed)
+        trials.append(Trial(world, runs, outside_among(target.problem, *occupancy)))
+    return sorted(trials, key=lambda trial: trial.outside.share)

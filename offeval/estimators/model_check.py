@@ -1,18 +1,20 @@
-"""The test of a learned model on the real rows, in units of the policy's value."""
+"""The test of a learned model on every real row, in units of the policy's value."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from offeval.arrays import Encoded, Floats
+from offeval.arrays import Floats, add_up, slices
 from offeval.functions import PairFunction
-from offeval.functions.bellman import by_step
+from offeval.functions.bellman import backups
 from offeval.model import World
-from offeval.problem import Target
+from offeval.model.world import Step
+from offeval.problem import Problem, States, Target
+from offeval.problem.memory import Workspace
+from offeval.spaces import concatenate
 
-CHECKED_ROWS = 24_000
-CHECKED_CELLS = 2**22
 SIGNIFICANCE = 2.5
+CELLS_PER_STEP = 256
 
 
 @dataclass(frozen=True)
@@ -34,19 +36,30 @@ def check_model(target: Target, world: World, q: PairFunction, w: PairFunction) 
 
     Where the model is right the two agree, however roughly q fits the true values.
     """
-    problem = target.problem
-    count = min(len(problem.rows), CHECKED_ROWS, CHECKED_CELLS // problem.steps)
-    rows = problem.rows[problem.rng("checked rows").choice(len(problem.rows), count, replace=False)]
-    step = problem.shared(("checked step", world), lambda: world.step(rows.states, rows.actions, problem.rng("check")))
+    sums, squares = add_up(target.over_shards(_gaps_and_errors, world, q, w))
+    of_gaps, of_errors = np.sqrt(np.maximum(squares - sums**2 / target.problem.tally.rows, 0))
+    return ModelCheck(float(sums[0]), float(of_gaps), float(of_gaps / (of_errors + 1e-300)))
 
-    def backups(rewards: Floats, end_chances: Floats, next_states: Encoded) -> Floats:
-        # The same draws of a random policy serve both backups, so that their noise cancels.
-        states = np.where(rows.terminated[:, None] & (end_chances[:, None] == 1), rows.states, next_states)
-        following = by_step(problem, q.average(states, target.actions_at(states, None, "check")))
-        return rewards[:, None] + problem.gamma * (1 - end_chances[:, None]) * problem.one_step_later(following)
 
-    real = backups(rows.rewards, rows.terminated.astype(float), rows.next_states)
-    visits = w.at(rows.states, rows.actions) * (rows.weights / rows.weights.sum() / problem.weight_scale)[:, None]
-    gaps = (visits * (real - backups(step.rewards, step.end_chances, step.next_states))).sum(axis=1)
-    errors = (visits * (real - q.at(rows.states, rows.actions))).sum(axis=1)
-    return ModelCheck(float(gaps.sum()), float(gaps.std() * count**0.5), float(gaps.std() / (errors.std() + 1e-300)))
+def _gaps_and_errors(shard: Target, world: World, q: PairFunction, w: PairFunction) -> Floats:
+    """The sums of the model's gaps and of q's Bellman errors, both weighted; then the sums of their squares."""
+    problem, totals = shard.problem, np.zeros((2, 2))
+    step = problem.shared(("checked step", world), lambda: _from_every_row(problem, world))
+    # The same draws of a random policy serve both backups, so that their noise cancels.
+    choices = shard.actions_after_rows(step.next_states, problem.rows.terminated & (step.end_chances == 1))
+    for block in problem.blocks(max(q.width, w.width)):
+        span, rows = block.span, block.rows
+        following = q.expected(block.next_states, shard.next_actions[span])
+        imagined = q.expected(States(step.next_states[span], Workspace(problem.device)), choices[span])
+        real = backups(problem, rows.rewards, block.discounts, following)
+        in_model = backups(problem, step.rewards[span], problem.gamma * (1 - step.end_chances[span]), imagined)
+        visits = w.logged(block) * (rows.weights / problem.weight_scale)[:, None]
+        terms = np.array([(visits * (real - other)).sum(axis=1) for other in (in_model, q.logged(block))])
+        totals += [terms.sum(axis=1), (terms**2).sum(axis=1)]
+    return totals
+
+
+def _from_every_row(problem: Problem, world: World) -> Step:
+    rows, rng = problem.rows, problem.rng("check")
+    steps = (world.step(rows.states[part], rows.actions[part], rng) for part in slices(len(rows), CELLS_PER_STEP))
+    return Step(*concatenate([(step.rewards, step.end_chances, step.next_states) for step in steps]))

@@ -11,9 +11,10 @@ from offeval.estimators.equations import BellmanMoments, Equations
 from offeval.estimators.estimator import Estimator, Fit
 from offeval.estimators.minimax import MinimaxQ
 from offeval.estimators.priors import average_level
-from offeval.estimators.returns import bellman_errors, returns_of
+from offeval.estimators.returns import returns_of
 from offeval.functions import Kernel, LinearFunction, PairFunction
 from offeval.functions.additive import StateAndActionIndicators
+from offeval.functions.bellman import bellman_errors
 from offeval.functions.tabular import PairIndicators, has_named_states, logged_pairs
 from offeval.inference import Scores
 from offeval.problem import Problem, Target

@@ -7,7 +7,7 @@ import numpy as np
 
 from offeval.arrays import Floats
 from offeval.estimators.moments import sums_by
-from offeval.estimators.visits import Visits, row_visits, visits_by_step
+from offeval.estimators.visits import RowVisits, Visits, row_visits
 from offeval.functions import PairFunction
 from offeval.functions.bellman import bellman_errors
 from offeval.functions.pair_functions import RowFunction
@@ -40,9 +40,12 @@ def start_values(target: Target, q: PairFunction) -> Floats:
 def returns_of(target: Target, qs: Sequence[PairFunction], ws: Sequence[RowFunction]) -> Returns:
     """Given one q and one w they serve all rows. Given one of each for every fold, a row meets those of its fold."""
     problem = target.problem
-    sums, corrections, shares = map(np.concatenate, zip(*target.over_shards(_sums_in, qs, ws), strict=True))
+    # In memory the one pass also fills in each row's visits. A stream keeps them only for its sample.
+    at_rows = row_visits(problem, ws) if problem.is_streamed else RowVisits.blank(problem)
+    parts = target.over_shards(_sums_in, qs, ws, None if problem.is_streamed else at_rows)
+    sums, corrections, shares = map(np.concatenate, zip(*parts, strict=True))
     from_w, squared_error, mass, onward_mass, squared_mass = sums.sum(axis=0).tolist()
-    at_starts, at_rows = _held_out_start_values(target, qs), row_visits(problem, ws)
+    at_starts = _held_out_start_values(target, qs)
     from_q, correction = float(problem.starts.weights @ at_starts), float(corrections.sum())
     return Returns(
         from_q=from_q,
@@ -55,15 +58,17 @@ def returns_of(target: Target, qs: Sequence[PairFunction], ws: Sequence[RowFunct
     )
 
 
-def _sums_in(shard: Target, qs: Sequence[PairFunction], ws: Sequence[RowFunction]) -> tuple[Floats, Floats, Floats]:
+def _sums_in(
+    shard: Target, qs: Sequence[PairFunction], ws: Sequence[RowFunction], visits: RowVisits | None
+) -> tuple[Floats, Floats, Floats]:
     """A row of sums for each block; then each unit's part of the correction, and its share of the log."""
     problem, sums = shard.problem, []
-    corrections = np.empty(len(problem.rows))
+    corrections, visits = np.empty(len(problem.rows)), visits or RowVisits.blank(problem)
     for block in problem.blocks(max(qs[0].width, ws[0].width)):
         errors = bellman_errors(shard, qs[block.fold % len(qs)], block)
-        flows = block.rows.weights[:, None] * visits_by_step(problem, ws, block)
-        total, onward = flows.sum(axis=1), problem.one_step_earlier(flows).sum(axis=1)
-        corrections[block.span] = (flows * errors).sum(axis=1)
+        by_step = visits.fill(problem, ws, block)
+        total, onward = (block.rows.weights * part[block.span] for part in (visits.total, visits.onward))
+        corrections[block.span] = block.rows.weights * (by_step * errors).sum(axis=1)
         squared_error = block.rows.weights @ errors[:, 0] ** 2
         sums.append([total @ block.rows.rewards, squared_error, total.sum(), onward @ block.discounts, total @ total])
     units, least = problem.row_units, len(problem.episode_folds)

@@ -15,6 +15,7 @@ from offeval.estimators.estimator import Estimator, Fit
 from offeval.estimators.minimax import MinimaxQ
 from offeval.estimators.propensities import RARE, Habits
 from offeval.estimators.returns import returns_of
+from offeval.estimators.sums import RowSum
 from offeval.functions import PairFunction
 from offeval.functions.pair_functions import ConstantFunction
 from offeval.inference import Scores
@@ -30,6 +31,9 @@ class Sharpened(Estimator):
     """The doubly robust return under sharp weights, cross-fitted by episode. Continuous actions get the plain solve."""
 
     smooth: MinimaxQ
+
+    def early_sums(self, target: Target) -> list[RowSum]:
+        return self.smooth.early_sums(target)
 
     def fit(self, target: Target) -> Fit:
         problem, fit = target.problem, self.smooth.fit_once(target)

@@ -22,6 +22,18 @@ class RowVisits:
     onward: Floats
     """The visits after which another step counts: all of them, unless there is a horizon."""
 
+    @staticmethod
+    def blank(problem: Problem) -> "RowVisits":
+        total = np.empty(len(problem.rows))
+        return RowVisits(total, total if problem.horizon is None else np.empty(len(total)))
+
+    def fill(self, problem: Problem, ws: Sequence[RowFunction], block: Block) -> Floats:
+        """Enter a block's visits, and give them by step. Given one w for every fold, a row meets that of its fold."""
+        visits = by_step(problem, ws[block.fold % len(ws)].logged(block)) / problem.weight_scale
+        self.total[block.span] = visits.sum(axis=1)
+        self.onward[block.span] = problem.one_step_earlier(visits).sum(axis=1)
+        return visits
+
 
 @dataclass(frozen=True, eq=False)
 class Visits(RowVisits):
@@ -42,19 +54,11 @@ class Visits(RowVisits):
         return target.over_shards(work, self, *arguments)
 
 
-def visits_by_step(problem: Problem, ws: Sequence[RowFunction], block: Block) -> Floats:
-    """(rows, steps). Given one w for every fold, a row meets that of its fold."""
-    return by_step(problem, ws[block.fold % len(ws)].logged(block)) / problem.weight_scale
-
-
 def row_visits(problem: Problem, ws: Sequence[RowFunction]) -> RowVisits:
-    total = np.empty(len(problem.rows))
-    onward = total if problem.horizon is None else np.empty(len(total))
+    visits = RowVisits.blank(problem)
     for block in problem.blocks(ws[0].width):
-        visits = visits_by_step(problem, ws, block)
-        total[block.span] = visits.sum(axis=1)
-        onward[block.span] = problem.one_step_earlier(visits).sum(axis=1)
-    return RowVisits(total, onward)
+        visits.fill(problem, ws, block)
+    return visits
 
 
 def _on_shard(shard: Target, ws: Sequence[RowFunction], work: Callable[..., T], *arguments: Any) -> T:

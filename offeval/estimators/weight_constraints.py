@@ -6,7 +6,8 @@ import numpy as np
 
 from offeval.errors import SettingError
 from offeval.estimators.measures import log_pairs
-from offeval.estimators.moments import dense, sum_over_rows, weighted_product
+from offeval.estimators.moments import dense, weighted_product
+from offeval.estimators.sums import RowSum
 from offeval.functions import FeatureMap, PairFunction
 from offeval.functions.bellman import by_step
 from offeval.problem import Block, Problem
@@ -36,7 +37,7 @@ def weight_constraints(
             raise SettingError("fix_mass holds for the weights of an unlimited horizon only. Drop one of the two.")
 
         def mass_of(function: FeatureMap | PairFunction) -> np.ndarray:
-            return sum_over_rows(problem, function.width, _mass_term, function).mean(without_fold).T
+            return RowSum(problem, function.width, _mass_term, (function,)).mean(without_fold).T
 
         row, needed = mass_of(features), problem.weight_scale - (mass_of(prior) if prior else np.zeros((1, 1)))
         slack = MASS_TOLERANCE * problem.weight_scale

@@ -1,23 +1,22 @@
 """`evaluate` and `compare`: from a log and policies to estimates."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
-from itertools import chain, product
+from itertools import product
 from typing import Any
 
 from offeval.data import Dataset
 from offeval.errors import SettingError
 from offeval.estimators import Default, Estimator
-from offeval.estimators.assessment import estimate
 from offeval.estimators.logging_policy import logging_policy_estimate
 from offeval.evaluation.comparison import Comparison
 from offeval.evaluation.progress import Progress, showing_progress
 from offeval.evaluation.recorded import RecordedEstimate
+from offeval.evaluation.schedule import estimates_in_turn
 from offeval.inference import Estimate
 from offeval.inference.scores import check_level
-from offeval.policies import Policy, as_policy
-from offeval.problem import Effort, Problem, StreamedProblem, Target
+from offeval.policies import as_policy
+from offeval.problem import Effort, Problem, StreamedProblem
 from offeval.problem.widening import targets_on
 from offeval.report import Run
 from offeval.streaming import Stream
@@ -50,9 +49,9 @@ def evaluate(
     check_level(level)
     with showing_progress(progress, "Evaluating"):
         problem = problem_on(data, gamma, horizon, seed, effort, device, client)
-        targets = targets_on(problem, {"": as_policy(policy)})
-        problem = targets[""].problem
-        [answer] = _estimates(targets, [estimator or Default()], level, client)
+        targets = list(targets_on(problem, {"": as_policy(policy)}).values())
+        problem = targets[0].problem
+        [answer] = estimates_in_turn(targets, [estimator or Default()], level, client)
     return RecordedEstimate.of(answer, Run.of(problem))
 
 
@@ -84,9 +83,9 @@ def compare(
     total = len(estimators) * len(policies)
     with showing_progress(progress, "Evaluating") as advance:
         advance(0, total)
-        targets = targets_on(problem, {name: as_policy(policy) for name, policy in policies.items()})
-        problem = next(iter(targets.values())).problem
-        estimates = _estimates(targets, list(estimators.values()), level, client)
+        targets = list(targets_on(problem, {name: as_policy(policy) for name, policy in policies.items()}).values())
+        problem = targets[0].problem
+        estimates = estimates_in_turn(targets, list(estimators.values()), level, client)
         for done, ((name, label), answer) in enumerate(zip(product(policies, estimators), estimates, strict=True), 1):
             answers[label][name] = replace(answer, estimator=label)
             advance(done, total)
@@ -111,26 +110,6 @@ def problem_on(
     if isinstance(data, Stream):
         return StreamedProblem(data.sample, gamma, horizon, seed, effort, device, stream=data, run=runner(client))
     return Problem(data, gamma, horizon, seed, effort, device)
-
-
-def _estimates(targets: dict[str, Target], methods: list[Estimator], level: float, client: Any) -> Iterator[Estimate]:
-    """Policy by policy. Each leaves `targets` at its turn, so that its moments are dropped once it is done."""
-    problem = next(iter(targets.values())).problem
-    if problem.is_streamed and (unable := [method.name for method in methods if not method.can_stream]):
-        raise SettingError(
-            f"{unable[0]} needs the whole log in memory. Load it, or use the default estimator, MinimaxQ or MinimaxW."
-        )
-    in_turn = (targets.pop(name) for name in list(targets))
-    if client is None or problem.is_streamed:
-        return (estimate(target, method, level) for target in in_turn for method in methods)
-    # A worker keeps its copy of the problem from one policy to the next, and with it the shared work.
-    work = partial(_estimates_of, replace(problem), methods, level)
-    return chain.from_iterable(runner(client)(work, (target.policy for target in in_turn)))
-
-
-def _estimates_of(problem: Problem, methods: list[Estimator], level: float, policy: Policy) -> list[Estimate]:
-    target = Target(problem, policy)
-    return [estimate(target, method, level) for method in methods]
 
 
 def _named(estimator: Any) -> dict[str, Estimator]:

@@ -12,8 +12,12 @@ def by_step(problem: Problem, values: Floats) -> Floats:
     return np.broadcast_to(values, (len(values), problem.steps))
 
 
+def backups(problem: Problem, rewards: Floats, discounts: Floats, following: Floats) -> Floats:
+    """(rows, steps): r + γ q(s′, π), given that last term."""
+    return rewards[:, None] + discounts[:, None] * problem.one_step_later(by_step(problem, following))
+
+
 def bellman_errors(target: Target, q: PairFunction, block: Block) -> Floats:
     """(rows, steps): δ = r + γ q(s′, π) − q(s, a)."""
-    following = by_step(target.problem, q.expected(block.next_states, target.next_actions[block.span]))
-    backup = block.rows.rewards[:, None] + block.discounts[:, None] * target.problem.one_step_later(following)
-    return backup - q.logged(block)
+    following = q.expected(block.next_states, target.next_actions[block.span])
+    return backups(target.problem, block.rows.rewards, block.discounts, following) - q.logged(block)

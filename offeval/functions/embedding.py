@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from offeval.arrays import Bools, Encoded, Floats, Ints, slices
+from offeval.devices import CPU, Array, on_device
 from offeval.spaces import Schema
 
 MOST_CATEGORIES = 512
@@ -85,8 +86,13 @@ def nearest_points(queries: Floats, points: Floats, groups: Ints | None = None) 
 
 
 def squared_distances(points: Floats, others: Floats) -> Floats:
-    """(points, others), by one matrix product."""
+    """(points, others)."""
+    distances = scaled_squared_distances(points, others, 1.0, CPU)
+    return np.abs(distances, out=distances)
+
+
+def scaled_squared_distances(points: Floats, others: Floats, scale: float, device: str) -> Array:
+    """(points, others), by one matrix product. Rounding can give the smallest the wrong sign."""
     left = np.column_stack([points, np.einsum("ij,ij->i", points, points), np.ones(len(points), points.dtype)])
     right = np.column_stack([-2 * others, np.ones(len(others), others.dtype), np.einsum("ij,ij->i", others, others)])
-    distances = left @ right.T
-    return np.abs(distances, out=distances)  # rounding can leave a tiny negative
+    return on_device(left, device) @ on_device(scale * right, device).T

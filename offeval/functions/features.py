@@ -3,14 +3,21 @@
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, Literal, TypeAlias
 
+import numpy as np
+
 from offeval.arrays import Encoded, Floats
+from offeval.devices import beside, on_host
 from offeval.policies import WeightedActions
 from offeval.problem import Block, States, Target
+from offeval.problem.memory import CACHE_BYTES
 
 Matrix: TypeAlias = Any
-"""A dense array or a SciPy sparse array."""
+"""A SciPy sparse array, or a dense one on any device."""
 
 Role: TypeAlias = Literal["q", "w"]
+
+MOST_KEPT_CELLS = CACHE_BYTES // 8
+"""A cell takes four bytes for its logged pair, and four for the state that follows."""
 
 
 class FeatureMap(ABC):
@@ -27,7 +34,7 @@ class FeatureMap(ABC):
 
     @abstractmethod
     def expected(self, states: States, choices: WeightedActions) -> Matrix:
-        """(states, size): the raw features, averaged over each state's actions."""
+        """(states, size): the raw features, averaged over each state's actions. They may be on the states' device."""
 
     @property
     def basis(self) -> Floats | None:
@@ -44,15 +51,30 @@ class FeatureMap(ABC):
 
     def logged(self, block: Block) -> Matrix:
         """The features of a block's logged pairs in the basis, kept for later policies."""
-        rows = block.rows  # what they are made from is not kept: nothing reads it again
-        return block.states.keep((self, "logged"), lambda: self.in_basis(self.at(rows.states, rows.actions)))
+        taken = WeightedActions.certain(block.rows.actions)
+        return block.states.keep((self, "logged"), lambda: self.in_basis(self.expected(block.states.afresh(), taken)))
+
+    def combined(self, states: States, choices: WeightedActions, coefficients: Floats) -> Floats:
+        """(states, columns): `expected` in the basis, times the coefficients."""
+        return product(self.expected(states, choices), self.raw_coefficients(coefficients))
+
+    def logged_combined(self, block: Block, coefficients: Floats) -> Floats:
+        """`logged` times the coefficients. Where the log is too long to keep those features, their basis is skipped."""
+        if self.basis is None or block.log_rows * self.size <= MOST_KEPT_CELLS:
+            return product(self.logged(block), coefficients)
+        return self.combined(block.states, WeightedActions.certain(block.rows.actions), coefficients)
 
     def in_basis(self, raw: Matrix) -> Matrix:
         """Rows of raw features, or sums of such rows, in the basis."""
-        return raw if self.basis is None else raw @ self.basis.astype(raw.dtype, copy=False)
+        return raw if self.basis is None else raw @ beside(self.basis, raw)
 
     def raw_coefficients(self, coefficients: Floats) -> Floats:
         return coefficients if self.basis is None else self.basis @ coefficients
+
+
+def product(features: Matrix, coefficients: Floats) -> Floats:
+    # Matching the features' place and precision avoids a copy of the larger array.
+    return on_host(features @ beside(coefficients, features)).astype(np.float64, copy=False)
 
 
 class FunctionClass(ABC):

@@ -6,9 +6,10 @@ from typing import ClassVar
 import numpy as np
 
 from offeval.arrays import Encoded, Floats, Ints, draw_columns
+from offeval.devices import CPU, Array, library_of, tiles
 from offeval.errors import SettingError
-from offeval.functions.embedding import Embedding, squared_distances
-from offeval.functions.features import FeatureMap, FunctionClass
+from offeval.functions.embedding import Embedding, scaled_squared_distances
+from offeval.functions.features import FeatureMap, FunctionClass, product
 from offeval.functions.tabular import suits_a_table
 from offeval.policies import WeightedActions
 from offeval.problem import Problem, States, Target
@@ -63,7 +64,8 @@ class Kernel(FunctionClass):
             action_points = problem.rng("kernel actions").permutation(action_points)
         chosen = _spread_out(np.hstack([state_points, action_points]), count, problem.rng("kernel centres"))
         state_centres, action_centres = state_points[chosen], action_points[chosen]
-        gram = _matern(*[state_centres.astype(float)] * 2) * _gaussian(*[action_centres.astype(float)] * 2)
+        precise_states, precise_actions = state_centres.astype(float), action_centres.astype(float)
+        gram = _matern(precise_states, precise_states) * _gaussian(precise_actions, precise_actions)
         return KernelFeatures(
             states, actions, state_scale, action_scale, state_centres, action_centres, _orthonormalise(gram)
         )
@@ -91,24 +93,34 @@ class KernelFeatures(FeatureMap):
     def basis(self) -> Floats:
         return self.orthonormaliser
 
-    def expected(self, states: States, choices: WeightedActions) -> Floats:
-        features = choices.average(self._action_factor)
-        features *= states.keep(self, lambda: self._state_factor(states.matrix))
+    def expected(self, states: States, choices: WeightedActions) -> Array:
+        features = choices.average(lambda actions: self._action_factor(actions, states.device))
+        features *= self._state_factor(states)
         features[:, -1] = 1
         return features
 
+    def combined(self, states: States, choices: WeightedActions, coefficients: Floats) -> Floats:
+        if not choices.is_shared or coefficients.shape[1] > 1:
+            return super().combined(states, choices, coefficients)
+        values = self.on_grid(states, choices.actions[0], self.raw_coefficients(coefficients)[:, 0])
+        return np.einsum("ij,ij->i", values, choices.weights)[:, None]
+
     def on_grid(self, states: States, actions: Encoded, raw_coefficients: Floats) -> Floats:
         """(states, actions): one function of these features at every pair of the two."""
-        state_factor = states.keep(self, lambda: self._state_factor(states.matrix))
-        by_action = (self._action_factor(actions) * raw_coefficients).astype(state_factor.dtype)
+        by_action = self._action_factor(actions, CPU) * raw_coefficients
         by_action[:, -1] = 0
-        return state_factor @ by_action.T + raw_coefficients[-1]
+        return product(self._state_factor(states), by_action.T) + raw_coefficients[-1]
 
-    def _state_factor(self, states: Encoded) -> Floats:
-        return _matern(self.state_embedding(states) * self.state_scale, _with_spare_row(self.state_centres))
+    def _state_factor(self, states: States) -> Array:
+        def compute() -> Array:
+            points = self.state_embedding(states.matrix) * self.state_scale
+            return _matern(points, _with_spare_row(self.state_centres), states.device)
 
-    def _action_factor(self, actions: Encoded) -> Floats:
-        return _gaussian(self.action_embedding(actions) * self.action_scale, _with_spare_row(self.action_centres))
+        return states.keep(self, compute)
+
+    def _action_factor(self, actions: Encoded, device: str) -> Array:
+        points = self.action_embedding(actions) * self.action_scale
+        return _gaussian(points, _with_spare_row(self.action_centres), device)
 
 
 def _with_spare_row(centres: Floats) -> Floats:
@@ -116,20 +128,21 @@ def _with_spare_row(centres: Floats) -> Floats:
     return np.vstack([centres, centres[:1]])
 
 
-def _matern(points: Floats, centres: Floats) -> Floats:
-    """Matérn 3/2, in place as far as it can be."""
-    negative = squared_distances(3**0.5 * points, 3**0.5 * centres)
-    np.negative(np.sqrt(negative, out=negative), out=negative)
-    values = np.exp(negative)
-    negative *= values
-    values -= negative
+def _matern(points: Floats, centres: Floats, device: str = CPU) -> Array:
+    """Matérn 3/2: (1 + r) exp(−r), where r is √3 times the distance."""
+    values = scaled_squared_distances(points, centres, 3.0, device)
+    library = library_of(values)
+    for tile in tiles(values):
+        library.sqrt(library.abs(tile, out=tile), out=tile)
+        decay = library.exp(-tile)
+        tile += 1
+        tile *= decay
     return values
 
 
-def _gaussian(points: Floats, centres: Floats) -> Floats:
-    exponents = squared_distances(points, centres)
-    exponents *= -0.5
-    return np.exp(exponents, out=exponents)
+def _gaussian(points: Floats, centres: Floats, device: str = CPU) -> Array:
+    exponents = scaled_squared_distances(points, centres, -0.5, device)
+    return library_of(exponents).exp(exponents, out=exponents)
 
 
 def _candidate_rows(problem: Problem, count: int) -> Ints:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -76,17 +76,12 @@ class LinearFunction(PairFunction):
         return max(self.features.width, self.prior.width if self.prior else 0)
 
     def expected(self, states: States, choices: WeightedActions) -> Floats:
-        values = _product(self.features.expected(states, choices), self.features.raw_coefficients(self.coefficients))
+        values = self.features.combined(states, choices, self.coefficients)
         return np.maximum(values + (self.prior.expected(states, choices) if self.prior else 0), self.floor)
 
     def logged(self, block: Block) -> Floats:
-        values = _product(self.features.logged(block), self.coefficients)
+        values = self.features.logged_combined(block, self.coefficients)
         return np.maximum(values + (self.prior.logged(block) if self.prior else 0), self.floor)
-
-
-def _product(features: Any, coefficients: Floats) -> Floats:
-    # Matching the features' precision avoids a copy of the larger array.
-    return (features @ coefficients.astype(features.dtype, copy=False)).astype(np.float64, copy=False)
 
 
 @dataclass(frozen=True, eq=False)

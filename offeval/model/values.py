@@ -13,7 +13,7 @@ from offeval.model.network import DenseNetwork
 from offeval.model.rollouts import Layer
 from offeval.model.world import PairInputs
 from offeval.problem import Target
-from offeval.problem.blocks import Allowance
+from offeval.problem.memory import Allowance
 
 WIDTHS = (64,) * 4
 STEPS = 1200

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from offeval.arrays import Bools, Encoded, Floats, draw_columns
+from offeval.devices import Array, beside
 from offeval.spaces import Schema
 
 
@@ -58,10 +59,10 @@ class WeightedActions:
     def __getitem__(self, rows: Any) -> "WeightedActions":
         return WeightedActions(self.actions if self.is_shared else self.actions[rows], self.weights[rows])
 
-    def average(self, function: Callable[[Encoded], Floats]) -> Floats:
+    def average(self, function: Callable[[Encoded], Array]) -> Array:
         """E f(a) for each state, where f gives one row for each action."""
         values = function(self.actions.reshape(-1, self.actions.shape[2]))
-        weights = self.weights.astype(values.dtype)
+        weights = beside(self.weights, values)
         if self.is_shared:
             return weights @ values
         if self.choices == 1:

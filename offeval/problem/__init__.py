@@ -1,7 +1,8 @@
 """The question put to an estimator: a log read in blocks, a discount, and a policy's actions on that log."""
 
 from offeval.problem.blocks import Block, States
-from offeval.problem.problem import Effort, Problem
+from offeval.problem.problem import Problem
+from offeval.problem.settings import Effort
 from offeval.problem.streamed import StreamedProblem
 from offeval.problem.target import Target
 

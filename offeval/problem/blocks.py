@@ -2,28 +2,11 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
-from typing import Any
-
-from numpy.typing import NDArray
 
 from offeval.arrays import Encoded, Floats, Ints
 from offeval.data.rows import Transitions
-
-CACHE_BYTES = 2**30
-
-
-@dataclass
-class Allowance:
-    """The memory that may still be filled with things that could also be computed again."""
-
-    remaining: int = CACHE_BYTES
-
-    def grants(self, size: int) -> bool:
-        """Whether this many bytes are left. If so, they count as spent."""
-        if size > self.remaining:
-            return False
-        self.remaining -= size
-        return True
+from offeval.devices import Array
+from offeval.problem.memory import Workspace
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,20 +14,24 @@ class States:
     """Encoded states, with a place to keep arrays that were derived from them."""
 
     matrix: Encoded
-    allowance: Allowance = field(default_factory=Allowance)
-    _kept: dict[Hashable, Any] = field(default_factory=dict, repr=False)
+    workspace: Workspace = field(default_factory=Workspace)
+    kept: dict[Hashable, Array] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.matrix)
 
-    def keep(self, key: Hashable, compute: Callable[[], NDArray[Any]]) -> NDArray[Any]:
-        if key in self._kept:
-            return self._kept[key]
-        array = compute()
-        # A sparse entry comes with its index, and as a rule with a row of its own.
-        if self.allowance.grants(array.size * (array.dtype.itemsize + 16 * hasattr(array, "nnz"))):
-            self._kept[key] = array
+    @property
+    def device(self) -> str:
+        return self.workspace.device
+
+    def keep(self, key: Hashable, compute: Callable[[], Array]) -> Array:
+        if (array := self.kept.get(key)) is None:
+            self.workspace.keep(self.kept, key, array := compute())
         return array
+
+    def afresh(self) -> "States":
+        """The same states on the same device, for work whose by-products nothing will read again."""
+        return States(self.matrix, Workspace(self.device))
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,3 +46,5 @@ class Block:
     next_states: States
     discounts: Floats
     """γ, or 0 where the row terminates."""
+    log_rows: int
+    """The size of the whole log, which tells whether what is made from all its blocks can be kept."""

@@ -1,30 +1,29 @@
 """`Problem`: a log and a definition of value, with the work that all policies share."""
 
-import numbers
 import zlib
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, ClassVar, Literal, TypeAlias, TypeVar, get_args
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
 from offeval.arrays import BLOCK_CELLS, Floats, Ints, add_up
 from offeval.data import Dataset
 from offeval.data.rows import EpisodeIndex, Starts, Transitions
-from offeval.devices import CPU, check_device
+from offeval.devices import CPU
 from offeval.errors import SettingError
-from offeval.problem.blocks import Allowance, Block, States
+from offeval.problem.blocks import Block, States
+from offeval.problem.memory import Memo, Workspace
+from offeval.problem.settings import Effort, check_settings
 from offeval.problem.tally import Tally
 
-Effort: TypeAlias = Literal["quick", "default", "thorough"]
 T = TypeVar("T")
 
 FOLDS = 4
 EPISODES_FOR_FOLDS = 100
 FEWEST_UNITS = 20
 SAMPLE_ROWS = 4096
-LONGEST_HORIZON = 100_000
 MOST_CHOICES_COUNTED = 512
 
 
@@ -36,7 +35,8 @@ class Problem:
     seed: int = 0
     effort: Effort = "default"
     device: str = CPU
-    _shared: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+    shared: Memo = field(default_factory=Memo, init=False, repr=False)
+    """Work that does not depend on the policy is done once."""
 
     is_streamed: ClassVar[bool] = False
     """If so, `rows` and `blocks` are only a sample of the log, and `over_shards` is the way to all of it."""
@@ -47,15 +47,7 @@ class Problem:
                 f"data must be a Dataset, not a {type(self.data).__name__}. Use load or Dataset.from_table; "
                 "only evaluate and compare also take a stream."
             )
-        if not isinstance(self.gamma, numbers.Real) or not 0 <= self.gamma <= 1:
-            raise SettingError(f"gamma must be a number from 0 to 1, not {self.gamma!r}.")
-        if self.horizon is not None and not (_is_whole(self.horizon) and 1 <= self.horizon <= LONGEST_HORIZON):
-            raise SettingError(f"horizon must be a whole number from 1 to {LONGEST_HORIZON:,}, not {self.horizon!r}.")
-        if not _is_whole(self.seed) or self.seed < 0:
-            raise SettingError(f"seed must be a whole number, 0 or more, not {self.seed!r}.")
-        if self.effort not in get_args(Effort):
-            raise SettingError(f"effort must be one of {get_args(Effort)}, not {self.effort!r}.")
-        check_device(self.device)
+        check_settings(self.gamma, self.horizon, self.seed, self.effort, self.device)
         if not self.data.transitions.weights.any():
             raise self.data.origin.error(
                 "no row has a known successor. Store the final observations, or mark real endings as terminated."
@@ -88,12 +80,6 @@ class Problem:
         """A stream of its own for each purpose, so that an answer does not depend on what else was asked."""
         return np.random.default_rng([self.seed, zlib.crc32(purpose.encode())])
 
-    def shared(self, key: Hashable, compute: Callable[[], T]) -> T:
-        """Work that does not depend on the policy is done once."""
-        if key not in self._shared:
-            self._shared.setdefault(key, compute())  # of two threads that race here, both go on with one answer
-        return self._shared[key]
-
     def over_shards(self, work: Callable[..., T], *arguments: Any) -> Iterator[T]:
         """work(shard, *arguments) for each shard of the log, in order. A log in memory is its own only shard."""
         yield work(self, *arguments)
@@ -114,6 +100,10 @@ class Problem:
     def episode_index(self) -> EpisodeIndex | None:
         """That of the whole log; None for loose tuples."""
         return self.data.episodes
+
+    @property
+    def log_rows(self) -> int:
+        return len(self.data.logged)
 
     @cached_property
     def folds(self) -> int:
@@ -188,7 +178,7 @@ class Problem:
         spans = [slice(start, start + size) for start in range(0, len(self.starts), size)]
         return self.shared(
             ("start blocks", size),
-            lambda: [(span, States(self.starts.states[span], self._allowance)) for span in spans],
+            lambda: [(span, States(self.starts.states[span], self._workspace)) for span in spans],
         )
 
     @cached_property
@@ -202,8 +192,8 @@ class Problem:
         return float(self.data.transitions.weights.sum())
 
     @cached_property
-    def _allowance(self) -> Allowance:
-        return Allowance()
+    def _workspace(self) -> Workspace:
+        return Workspace(self.device)
 
     def _block_size(self, width: int) -> int:
         """A power of two, so that work of similar widths meets in the same blocks and their caches."""
@@ -219,8 +209,8 @@ class Problem:
 
     def _block(self, span: slice | Ints, fold: int) -> Block:
         rows = self.rows[span]
-        states, next_states = States(rows.states, self._allowance), States(rows.next_states, self._allowance)
-        return Block(span, fold, rows, states, next_states, self.discounts[span])
+        states, next_states = States(rows.states, self._workspace), States(rows.next_states, self._workspace)
+        return Block(span, fold, rows, states, next_states, self.discounts[span], self.log_rows)
 
 
 def _tally(shard: Problem) -> Tally:
@@ -235,7 +225,3 @@ def _tally(shard: Problem) -> Tally:
         least_rewards=np.array([part.min(initial=np.inf) for part in rewards]),
         most_rewards=np.array([part.max(initial=-np.inf) for part in rewards]),
     )
-
-
-def _is_whole(value: object) -> bool:
-    return isinstance(value, numbers.Integral) and not isinstance(value, bool)

@@ -10,7 +10,8 @@ import numpy as np
 from offeval.arrays import Ints
 from offeval.data import Dataset
 from offeval.data.rows import EpisodeIndex
-from offeval.problem.blocks import Allowance, Block
+from offeval.problem.blocks import Block
+from offeval.problem.memory import Allowance, Workspace
 from offeval.problem.problem import Problem
 from offeval.streaming import Shard, Stream
 from offeval.tasks import Runner
@@ -33,6 +34,10 @@ class StreamedProblem(Problem):
     def episode_index(self) -> EpisodeIndex:
         return self.stream.episodes
 
+    @cached_property
+    def log_rows(self) -> int:
+        return int(self.stream.episodes.lengths.sum())
+
     def recast(self, change: Callable[[Dataset], Dataset]) -> Problem:
         return replace(self, data=change(self.data), changes=(*self.changes, change))
 
@@ -45,6 +50,7 @@ class StreamedProblem(Problem):
             effort=self.effort,
             device=self.device,
             log_folds=self.folds,
+            log_size=self.log_rows,
             log_weight=self.stream.weight,
         )
         places = ((shard, self.episode_folds[shard.episodes]) for shard in self.stream.shards)
@@ -58,10 +64,15 @@ class ShardProblem(Problem):
     first_episode: int
     own_folds: Ints
     log_folds: int
+    log_size: int
     log_weight: float
 
     def __post_init__(self) -> None:
         """The question was checked against the whole log."""
+
+    @property
+    def log_rows(self) -> int:
+        return self.log_size
 
     @cached_property
     def folds(self) -> int:
@@ -87,8 +98,8 @@ class ShardProblem(Problem):
         return self.log_weight
 
     @cached_property
-    def _allowance(self) -> Allowance:
-        return Allowance(2**62)
+    def _workspace(self) -> Workspace:
+        return Workspace(self.device, Allowance(2**62))
 
 
 def _work_on(

@@ -1,15 +1,16 @@
 """`Target`: one policy on one problem. It is all that an estimator is given."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 
 from offeval.arrays import Bools, Encoded
 from offeval.errors import SettingError
 from offeval.policies import Policy, WeightedActions
+from offeval.problem.memory import Memo
 from offeval.problem.problem import Problem
 
 T = TypeVar("T")
@@ -27,23 +28,16 @@ MOST_BYTES = 2**32
 class Target:
     problem: Problem
     policy: Policy
-    _shared: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
+    shared: Memo = field(default_factory=Memo, init=False, repr=False)
+    """Work that several estimators need for this policy is done once."""
 
     @staticmethod
     def of(problem: Problem, policy: Policy) -> "Target":
         return Target(problem, policy.on(problem.data.observation_space, problem.data.action_space))
 
-    def shared(self, key: Hashable, compute: Callable[[], T]) -> T:
-        """Work that several estimators need for this policy is done once."""
-        if key not in self._shared:
-            self._shared[key] = compute()
-        return self._shared[key]
-
     def over_shards(self, work: Callable[..., T], *arguments: Any) -> Iterator[T]:
         """work(target, *arguments) for this policy on each shard of the log, in order."""
-        if self.problem.is_streamed:
-            return self.problem.over_shards(_on_shard, self.policy, work, *arguments)
-        return iter([work(self, *arguments)])
+        return over_shards([self], _on_first, work, *arguments)
 
     @cached_property
     def start_actions(self) -> WeightedActions:
@@ -52,9 +46,13 @@ class Target:
     @cached_property
     def next_actions(self) -> WeightedActions:
         """The policy's actions after each of the problem's rows."""
+        return self.actions_after_rows(self.problem.rows.next_states, self.problem.rows.terminated)
+
+    def actions_after_rows(self, next_states: Encoded, is_terminal: Bools) -> WeightedActions:
+        """Each row meets the same random numbers, wherever it is said to lead."""
         rows = self.problem.rows
         # A policy need not be defined at terminal states, and its answer there would count for nothing.
-        states = np.where(rows.terminated[:, None], rows.states, rows.next_states)
+        states = np.where(is_terminal[:, None], rows.states, next_states)
         return self.actions_at(states, rows.next_masks, "next actions")
 
     def actions_at(self, states: Encoded, masks: Bools | None, purpose: str) -> WeightedActions:
@@ -73,8 +71,30 @@ class Target:
         return choices
 
 
-def _on_shard(shard: Problem, policy: Policy, work: Callable[..., T], *arguments: Any) -> T:
-    return work(Target.of(shard, policy), *arguments)
+Scope: TypeAlias = Problem | Target
+"""What a piece of work depends on: the log alone, or a policy too."""
+
+
+def problem_of(scope: Scope) -> Problem:
+    return scope.problem if isinstance(scope, Target) else scope
+
+
+def over_shards(scopes: Sequence[Scope], work: Callable[..., T], *arguments: Any) -> Iterator[T]:
+    """work(scopes, *arguments) on each shard of the one problem that they share, in order."""
+    problem = problem_of(scopes[0])
+    if not problem.is_streamed:
+        return iter([work(scopes, *arguments)])
+    policies = [scope.policy if isinstance(scope, Target) else None for scope in scopes]
+    return problem.over_shards(_on_shard, policies, work, *arguments)
+
+
+def _on_shard(shard: Problem, policies: Sequence[Policy | None], work: Callable[..., T], *arguments: Any) -> T:
+    targets = {id(policy): Target.of(shard, policy) for policy in policies if policy is not None}
+    return work([targets.get(id(policy), shard) for policy in policies], *arguments)
+
+
+def _on_first(targets: Sequence[Target], work: Callable[..., T], *arguments: Any) -> T:
+    return work(targets[0], *arguments)
 
 
 def _room_for(first: WeightedActions, states: int) -> WeightedActions:

@@ -12,7 +12,7 @@ from offeval.errors import PolicyError
 from offeval.policies import Policy
 from offeval.policies.answers import UnknownActionsError
 from offeval.policies.lookup import NoRowError
-from offeval.problem.blocks import Allowance
+from offeval.problem.memory import Allowance
 from offeval.problem.problem import Problem
 from offeval.problem.target import Target
 from offeval.spaces import Labels, Schema, space_of_labels

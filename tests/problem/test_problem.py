@@ -4,7 +4,8 @@ import pytest
 import offeval as oe
 from offeval.errors import PolicyError, SettingError
 from offeval.problem import Problem, Target
-from offeval.problem.blocks import Allowance, States
+from offeval.problem.blocks import States
+from offeval.problem.memory import PASSING_ARRAYS, Allowance, Workspace
 from offeval.problem.widening import targets_on
 from tests.estimators.known_problems import Known, loop, one_hot
 
@@ -60,10 +61,11 @@ def test_the_size_of_blocks_does_not_change_the_answer(functions, monkeypatch):
     assert KNOWN.evaluate(estimator, data).interval == pytest.approx(whole.interval, rel=1e-10)
 
 
-def test_arrays_are_kept_only_while_memory_lasts():
-    states = States(np.zeros((1, 1)), Allowance(100))
-    for key, is_kept in (("first", True), ("second", False)):
-        assert (states.keep(key, lambda: np.zeros(10)) is states.keep(key, lambda: np.zeros(10))) == is_kept
+def test_past_the_allowance_only_the_latest_arrays_are_kept():
+    states = States(np.zeros((1, 1)), Workspace(allowance=Allowance(100)))
+    arrays = [states.keep(key, lambda: np.zeros(10)) for key in range(2 + PASSING_ARRAYS)]
+    assert list(states.kept) == [0, *range(2, 2 + PASSING_ARRAYS)]
+    assert all(states.keep(key, list) is arrays[key] for key in states.kept)
 
 
 def test_a_policy_is_not_asked_about_terminal_states():

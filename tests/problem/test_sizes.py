@@ -17,7 +17,7 @@ from offeval.errors import SettingError
 from offeval.estimators import Model
 from offeval.model.values import LazyValues
 from offeval.problem import Problem
-from offeval.problem.blocks import Allowance
+from offeval.problem.memory import Allowance
 from offeval.problem.target import Target
 from offeval.problem.widening import targets_on
 
@@ -85,7 +85,7 @@ def test_too_many_steps_terms_or_columns_are_refused(monkeypatch):
         oe.evaluate(ring(2000), uniform, gamma=1, horizon=100_000)
     with pytest.raises(SettingError, match="Scale them down"):
         oe.evaluate(random_log(np.eye(20, 40_000)), uniform, gamma=0.9)
-    monkeypatch.setattr("offeval.estimators.moments.MOST_SPARSE_ENTRIES", 50)
+    monkeypatch.setattr("offeval.estimators.sums.MOST_SPARSE_ENTRIES", 50)
     with pytest.raises(SettingError, match="terms"):
         oe.evaluate(ring(100), uniform, gamma=0.9)
 

@@ -7,6 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from offeval.arrays import Encoded, Floats, slices
+from offeval.devices import Array, on_device
 from offeval.functions.features import FeatureMap
 from offeval.functions.neural.network import Network
 from offeval.functions.pair_functions import LinearFunction, PairFunction
@@ -73,9 +74,10 @@ class NeuralFeatures(FeatureMap):
     def _whole(self) -> "NeuralFeatures":
         return replace(self, table_axes=None) if self.is_table else self
 
-    def expected(self, states: States, choices: WeightedActions) -> Floats:
+    def expected(self, states: States, choices: WeightedActions) -> Array:
         parts = slices(len(states), self.width * choices.choices)
-        return np.concatenate([choices[part].expect(self._values, states.matrix[part]) for part in parts])
+        features = np.concatenate([choices[part].expect(self._values, states.matrix[part]) for part in parts])
+        return on_device(features, states.device)
 
     def _values(self, states: Encoded, actions: Encoded) -> Floats:
         return last_layers(self.networks, states, actions)
