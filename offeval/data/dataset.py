@@ -10,10 +10,11 @@ from gymnasium import spaces
 from numpy.typing import ArrayLike, NDArray
 
 from offeval.arrays import Batch, Bools, Floats
-from offeval.data.encoding import Encoder, censoring_weights, encode_episodes, masks_at
+from offeval.data.censoring import censored
+from offeval.data.encoding import Encoder, encode_episodes, masks_at
 from offeval.data.episodes import Episodes
 from offeval.data.fields import batch_field, flag_field, mask_field, number_field, weight_field
-from offeval.data.origin import Origin, SkippedRows
+from offeval.data.origin import Origin
 from offeval.data.rows import EpisodeIndex, Starts, Transitions
 from offeval.data.tables import TableOptions, read_table
 from offeval.data.tables.export import export_table
@@ -41,10 +42,7 @@ class Dataset:
     def from_episodes(episodes: Episodes, initial_observations: Any = None, time_limit: int | None = None) -> "Dataset":
         """The way in for every reader. `initial_observations` replaces the episodes' own first observations."""
         encoder, rows, starts, index = encode_episodes(without_lone_flag(episodes, time_limit), initial_observations)
-        origin = encoder.origin
-        if index.lacks_successor.any():
-            unusable = SkippedRows(NO_SUCCESSOR, origin.row_numbers(index.last_rows[index.lacks_successor]))
-            origin = replace(origin, skipped=(*origin.skipped, unusable))
+        origin = encoder.origin.skipping(index.last_rows[index.lacks_successor], NO_SUCCESSOR)
         is_inferred = episodes.action_space is None
         return Dataset(encoder.observations, encoder.actions, rows, starts, index, origin, is_inferred)
 
@@ -206,29 +204,19 @@ class Dataset:
             starts = replace(starts, episodes=renumbered[starts.episodes])[is_kept[starts.episodes]]
         if not len(starts):
             raise self.origin.error("no episode of the subset is logged from its first step. Include one that is.")
-        kept = {name: column[steps] for name, column in self.origin.kept.items()}
         return replace(
             self,
             logged=replace(self.logged, episodes=renumbered[self.logged.episodes])[steps],
             starts=starts,
             episodes=None if self.episodes is None else self.episodes[is_kept],
-            origin=replace(self.origin, rows=self.origin.row_numbers(steps), kept=kept),
+            origin=self.origin.of_steps(steps),
         )
 
     def without_cut_finals(self, reason: str) -> "Dataset":
         """The log as if no cut episode had stored its final observation. The rows that this costs are listed."""
         assert self.episodes is not None
-        rows, before = self.logged, self.episodes
-        index = replace(before, has_final=before.has_final & before.terminated)
-        last_rows = index.last_rows[before.has_final & ~before.terminated]
-        rows = replace(rows, next_states=rows.next_states.copy(), weights=censoring_weights(index))
-        rows.next_states[last_rows] = rows.states[last_rows]
-        if rows.masks is not None and rows.next_masks is not None:
-            next_masks = rows.next_masks.copy()
-            next_masks[last_rows] = rows.masks[last_rows]
-            rows = replace(rows, next_masks=next_masks)
-        skipped = (*self.origin.skipped, SkippedRows(reason, self.origin.row_numbers(last_rows)))
-        return replace(self, logged=rows, episodes=index, origin=replace(self.origin, skipped=skipped))
+        rows, index, lost = censored(self.logged, self.episodes)
+        return replace(self, logged=rows, episodes=index, origin=self.origin.skipping(lost, reason))
 
     def episode_returns(self, gamma: float = 1.0) -> Floats:
         """The sum of each episode's logged rewards, discounted by `gamma`."""

@@ -8,6 +8,7 @@ from gymnasium import spaces
 from numpy.typing import ArrayLike
 
 from offeval.arrays import Batch, Bools, Encoded, Floats, Ints
+from offeval.data.censoring import censoring_weights
 from offeval.data.episodes import Episodes
 from offeval.data.fields import batch_field, mask_field, number_field, probability_field, refuse_rows, weight_field
 from offeval.data.origin import Origin
@@ -176,23 +177,3 @@ def _stored_finals(episodes: Episodes) -> tuple[Bools, Batch | None]:
     is_kept = ~(is_blank & episodes.terminated[has_final])
     has_final[has_final] = is_kept
     return has_final, take(finals, is_kept) if is_kept.any() else None
-
-
-def censoring_weights(index: EpisodeIndex) -> Floats:
-    weights = np.ones(index.lengths.sum())
-    weights[index.last_rows] = last_row_weights(index)
-    return weights
-
-
-def last_row_weights(index: EpisodeIndex) -> Floats:
-    """Weight 0 for a last row that leads nowhere, and a matching discount on rows that ended at the same step.
-
-    Losing only the rows that went on would make endings look more common than they are.
-    """
-    size = index.lengths.max() + 1
-    lost = np.bincount(index.lengths[index.lacks_successor], minlength=size)
-    lost[lost == 1] = 0  # a lone cut is the end of the recording, not a limit that the other episodes faced
-    reached = np.bincount(index.lengths, minlength=size)[::-1].cumsum()[::-1]
-    went_on = reached - np.bincount(index.lengths[index.terminated], minlength=size)
-    kept_share = 1 - lost / np.maximum(went_on, 1)
-    return np.where(index.terminated, kept_share[index.lengths], index.has_final)

@@ -1,6 +1,5 @@
 """Episodes as readers hand them over: in the user's own values, with their endings made explicit."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -11,13 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 
 from offeval.arrays import Batch, Bools, Ints
 from offeval.data.fields import batch_field, flag_field, number_field, refuse_rows
+from offeval.data.jumps import JUMP, jumps
 from offeval.data.origin import Origin
-from offeval.spaces import as_batch, batch_length, concatenate, leaves, map_leaves, take
-
-JUMP = (
-    "the next observation is not the following row's observation, yet the episode does not end here. "
-    "Mark the end of the episode, or use Dataset.from_transitions if the rows are loose tuples."
-)
+from offeval.spaces import as_batch, batch_length, concatenate, take
 
 
 @dataclass(frozen=True, eq=False)
@@ -179,28 +174,6 @@ class Episodes:
 def assuming(log: Episodes, sentence: str) -> Episodes:
     """The log, with one more of the assumptions that its results will state."""
     return replace(log, origin=replace(log.origin, assumptions=(*log.origin.assumptions, sentence)))
-
-
-def jumps(observations: Batch, next_observations: Batch) -> Bools:
-    """For each row, whether the following row starts anywhere but at its next observation."""
-    return np.r_[differ(take(observations, slice(1, None)), take(next_observations, slice(-1))), False]
-
-
-def differ(first: Batch, second: Batch) -> Bools:
-    """For each row, whether the two batches differ by more than rounding."""
-    return np.any(list(leaves(map_leaves(_arrays_differ, first, second))), axis=0)
-
-
-def _arrays_differ(*arrays: NDArray[Any]) -> Bools:
-    first, second = (array.reshape(len(array), math.prod(array.shape[1:])) for array in arrays)
-    if first.shape != second.shape:
-        return np.ones(len(first), bool)
-    is_different = (first != second).any(axis=1)
-    if {first.dtype.kind, second.dtype.kind} == {"f"}:
-        # A NaN passes here, to be named by the check on cells.
-        gaps = np.abs(second[is_different] - first[is_different])
-        is_different[is_different] = (gaps > 1e-6 * np.abs(first[is_different]) + 1e-9).any(axis=1)
-    return is_different
 
 
 def _join_optional(episodes: list[Episode], name: str, lengths: Ints, origin: Origin) -> NDArray[Any] | None:

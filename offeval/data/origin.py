@@ -3,7 +3,8 @@
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -45,8 +46,24 @@ class Origin:
         names = column_names(observations)
         return Origin(columns={"observations": names} if names else {})
 
+    @staticmethod
+    def of_files(path: Path, files: Sequence[Path], first_rows: Sequence[int]) -> "Origin":
+        """Of one file, or of a folder whose rows are numbered through."""
+        names = (str(file.relative_to(path)) for file in files)
+        return Origin(str(path), parts=tuple(zip(names, first_rows, strict=True)) if path.is_dir() else ())
+
     def row_numbers(self, steps: Any) -> Ints:
         return np.asarray(steps) if self.rows is None else self.rows[steps]
+
+    def of_steps(self, steps: Any) -> "Origin":
+        """The origin of a log that holds only these steps, in this order."""
+        kept = {name: column[steps] for name, column in self.kept.items()}
+        return replace(self, rows=self.row_numbers(steps), kept=kept)
+
+    def skipping(self, steps: Any, reason: str) -> "Origin":
+        """With a note that these steps, if there are any, could not be used."""
+        numbers = self.row_numbers(steps)
+        return replace(self, skipped=(*self.skipped, SkippedRows(reason, numbers))) if len(numbers) else self
 
     def row_name(self, number: int) -> str:
         """A row number as the user would look it up: "row 7", or "part-2.csv row 7"."""

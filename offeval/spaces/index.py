@@ -50,6 +50,8 @@ class RowIndex:
 
 def distinct(values: NDArray[Any]) -> NDArray[Any]:
     """`np.unique` of a vector, in one pass where it holds small codes."""
+    if values.dtype.kind in "US":  # only for text is hashing quicker than sorting
+        return np.unique(values)
     if not _are_small_codes(values):
         ordered = np.sort(values)
         return ordered[np.r_[True, ordered[1:] != ordered[:-1]][: len(ordered)]]

@@ -7,7 +7,6 @@ import numpy as np
 from gymnasium import spaces
 
 from offeval.errors import DataError
-from offeval.spaces.index import distinct
 
 
 class Labels(spaces.Space[Any]):
@@ -38,9 +37,5 @@ class Labels(spaces.Space[Any]):
         return f"Labels({self.labels.tolist()})" if self.n <= 12 else f"Labels({self.n} labels)"
 
 
-def space_of_labels(values: Any) -> spaces.Space[Any]:
-    """The finite space of the distinct values, sorted: `Discrete` where they are consecutive integers."""
-    labels = distinct(np.ravel(values))
-    if labels.dtype.kind in "biu" and int(labels[-1]) - int(labels[0]) + 1 == len(labels):
-        return spaces.Discrete(len(labels), start=int(labels[0]))
-    return Labels(labels)
+def has_text(space: spaces.Space[Any] | None) -> bool:
+    return isinstance(space, Labels) and space.labels.dtype.kind in "US"

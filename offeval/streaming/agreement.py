@@ -9,7 +9,7 @@ from gymnasium import spaces
 
 from offeval.data.origin import Origin, SkippedRows
 from offeval.errors import DataError
-from offeval.spaces import Labels, Schema, space_of_labels
+from offeval.spaces import Labels, Schema, has_text, space_of_labels
 
 
 def joint_space(first: spaces.Space[Any], second: spaces.Space[Any], role: str, name: str) -> spaces.Space[Any]:
@@ -18,10 +18,9 @@ def joint_space(first: spaces.Space[Any], second: spaces.Space[Any], role: str, 
         return spaces.Dict([(key, joint_space(first[key], second[key], role, name)) for key in first])
     if first == second:
         return first
-    if isinstance(first, spaces.Discrete | Labels) and isinstance(second, spaces.Discrete | Labels):
-        own, other = (schema.decode(schema.members()) for schema in (Schema(first), Schema(second)))
-        if (own.dtype.kind in "US") == (other.dtype.kind in "US"):
-            return space_of_labels(np.concatenate([own, other]))
+    are_labels = all(isinstance(space, spaces.Discrete | Labels) for space in (first, second))
+    if are_labels and has_text(first) == has_text(second):
+        return space_of_labels(np.concatenate([Schema(first).decoded_members, Schema(second).decoded_members]))
     raise DataError(
         f"{name}: one shard's {role}s read as {first}, and another's as {second}. "
         f"Give the columns one type in all parts, or pass {role}_space."

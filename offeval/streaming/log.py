@@ -3,7 +3,6 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -13,20 +12,20 @@ from gymnasium import spaces
 
 from offeval.arrays import Bools, Floats
 from offeval.data import Dataset
-from offeval.data.encoding import last_row_weights
+from offeval.data.censoring import last_row_weights
+from offeval.data.formats.minari import is_minari_dataset
 from offeval.data.formats.reading import Declared
-from offeval.data.origin import Origin
 from offeval.data.rows import EpisodeIndex, Starts, Transitions
 from offeval.data.summary import Summary, summarize, summarize_episodes
 from offeval.data.tables import TableOptions
 from offeval.errors import DataError, SettingError
-from offeval.policies.networks import comes_from
 from offeval.spaces import Schema
-from offeval.streaming.agreement import joint_origin, joint_space
+from offeval.streaming.agreement import joint_origin
 from offeval.streaming.minari import minari_sources
 from offeval.streaming.parquet import parquet_sources
 from offeval.streaming.shards import Reading, Shard, Source
-from offeval.tasks import Runner, runner
+from offeval.streaming.survey import survey
+from offeval.tasks import runner
 
 SAMPLE_ROWS = 300_000
 SAMPLE_CELLS = 2**24
@@ -80,7 +79,7 @@ def stream(
     run, sources = runner(client), _sources(source, TableOptions(**table_options), shard_rows)
     name = os.fspath(source) if isinstance(source, str | os.PathLike) else type(source).__name__
     given = Reading(Declared(observation_space, action_space), initial_observations, time_limit)
-    found, indices, origins = _survey(run, sources, given, name)
+    found, indices, origins = survey(run, sources, given, name)
     episodes, edges = EpisodeIndex.joined(indices), np.cumsum([0, *map(len, indices)]).tolist()
     if len(episodes) < FEWEST_EPISODES:
         raise DataError(f"{name}: a stream needs {FEWEST_EPISODES} episodes, but it has {len(episodes)}. Load it.")
@@ -114,7 +113,7 @@ def stream(
 
 
 def _sources(source: Any, options: TableOptions, shard_rows: int | None) -> Sequence[Source]:
-    if not (isinstance(source, str | os.PathLike) or (comes_from(source, "minari") and hasattr(source, "storage"))):
+    if not (isinstance(source, str | os.PathLike) or is_minari_dataset(source)):
         raise SettingError(f"stream takes a path or a Minari dataset, not a {type(source).__name__}. Use load.")
     if options.keep:
         raise SettingError("A stream keeps no further columns, so no policy can be read from them. Load the log.")
@@ -123,39 +122,6 @@ def _sources(source: Any, options: TableOptions, shard_rows: int | None) -> Sequ
     if options.given:
         raise SettingError(f"A Minari dataset says what each part holds. Leave out: {', '.join(options.given)}.")
     return sources
-
-
-@dataclass(frozen=True)
-class _Layout:
-    spaces: Declared
-    is_action_space_inferred: bool
-    has_masks: bool
-    has_probs: bool
-
-
-def _survey(
-    run: Runner, sources: Sequence[Source], reading: Reading, name: str
-) -> tuple[_Layout, list[EpisodeIndex], list[Origin]]:
-    surveys = run(partial(_survey_one, reading), sources)
-    joint, index, origin = next(surveys)
-    indices, origins = [index], [origin]
-    for layout, index, origin in surveys:
-        if (layout.has_masks, layout.has_probs) != (joint.has_masks, joint.has_probs):
-            raise DataError(f"{name}: only some of its shards have action masks or probabilities. Fill them in.")
-        pairs = zip(joint.spaces, layout.spaces, ("observation", "action"), strict=True)
-        joint = replace(joint, spaces=Declared(*(joint_space(*pair, name) for pair in pairs)))
-        indices.append(index)
-        origins.append(origin)
-    return joint, indices, origins
-
-
-def _survey_one(reading: Reading, source: Source) -> tuple[_Layout, EpisodeIndex | None, Origin]:
-    data = reading.dataset(source)
-    found, rows = Declared(data.observation_space, data.action_space), data.logged
-    layout = _Layout(found, data.is_action_space_inferred, rows.masks is not None, rows.action_probs is not None)
-    # What this shard alone says of the spaces does not hold for the log.
-    said = tuple(sentence for sentence in data.origin.assumptions if "space was given" not in sentence)
-    return layout, data.episodes, replace(data.origin, rows=None, assumptions=said)
 
 
 def _draw(episodes: EpisodeIndex, rows: int) -> Bools:

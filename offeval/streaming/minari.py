@@ -12,7 +12,6 @@ from offeval.data.episodes import Episodes
 from offeval.data.formats import minari
 from offeval.data.formats.reading import Declared, reading
 from offeval.errors import DataError
-from offeval.policies.networks import comes_from
 from offeval.spaces import leaves
 from offeval.streaming.shards import Source, rows_in_a_shard
 
@@ -32,7 +31,7 @@ class MinariEpisodes(Source):
 
 def minari_sources(source: Any, shard_rows: int | None) -> list[Source] | None:
     """None if the source is no Minari dataset."""
-    is_object = comes_from(source, "minari") and hasattr(source, "storage")
+    is_object = minari.is_minari_dataset(source)
     path = Path(source.storage.data_path if is_object else source).expanduser()
     if (folder := minari.data_folder(path if path.exists() else minari.local_root() / path)) is None:
         return None

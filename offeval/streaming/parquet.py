@@ -11,52 +11,15 @@ from offeval.arrays import Ints
 from offeval.data.episodes import Episodes
 from offeval.data.formats.reading import Declared
 from offeval.data.formats.rllib import is_parquet_log
-from offeval.data.origin import Origin
 from offeval.data.tables import TableOptions, read_table
 from offeval.data.tables.cells import NUMBERS
+from offeval.data.tables.parquet import is_partitioned, read_parquet, stored_spaces
 from offeval.data.tables.roles import Roles, how_to_map
-from offeval.data.tables.sources import Excerpt, is_partitioned, kind_of, read_parquet, stored_spaces, table_files
+from offeval.data.tables.sources import Excerpt, kind_of, table_files
 from offeval.data.tables.table import Table, connect, literal_path, naming_faults
 from offeval.errors import DataError
+from offeval.streaming.parts import RESERVED_NAMES, ROW, Parts
 from offeval.streaming.shards import Source, changed_since_opening, rows_in_a_shard
-
-ROW = "offeval_row"
-"""A column that is added: the row's number in the whole log."""
-
-
-@dataclass(frozen=True, eq=False)
-class Parts:
-    """Some consecutive files of a log."""
-
-    root: Path
-    names: list[str]
-    first_rows: list[int]
-    is_partitioned: bool
-
-    def within(self, first_row: int, last_row: int) -> "Parts":
-        low, high = np.searchsorted(self.first_rows, [first_row, last_row], side="right").tolist()
-        return replace(self, names=self.names[low - 1 : high], first_rows=self.first_rows[low - 1 : high])
-
-    @property
-    def paths(self) -> list[Path]:
-        return [self.root / name for name in self.names]
-
-    @property
-    def origin(self) -> Origin:
-        return Origin(str(self.root), parts=tuple(zip(self.names, self.first_rows, strict=True)) * self.root.is_dir())
-
-    def relation(self, database: Any, first_row: int, last_row: int) -> Any:
-        """These rows, with their numbers. Only a scan of one file can skip row groups, so the ends get their own."""
-        scans = []
-        for start, stop in pairwise(sorted({0, 1, len(self.names) - 1, len(self.names)})):
-            files = ", ".join("'" + literal_path(path).replace("'", "''") + "'" for path in self.paths[start:stop])
-            firsts = self.first_rows[start:stop]
-            scans.append(
-                f"SELECT *, {firsts}[file_index::BIGINT + 1] + file_row_number AS {ROW} "
-                f"FROM read_parquet([{files}], union_by_name = true, hive_partitioning = {self.is_partitioned}) "
-                f"WHERE file_row_number BETWEEN {first_row - firsts[0]} AND {last_row - firsts[0]}"
-            )
-        return database.sql(" UNION ALL BY NAME ".join(scans))
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,18 +76,16 @@ def parquet_sources(path: Path, options: TableOptions, shard_rows: int | None) -
         columns, total = relation.columns, sum(counts)
         if not total:
             raise DataError(f"{path}: the log holds no rows.")
-        if taken := [name for name in columns if name.lower() in (ROW, "file_index", "file_row_number")]:
+        if taken := [name for name in columns if name.lower() in RESERVED_NAMES]:
             raise DataError(f"{path}: a stream numbers its rows under the name {taken[0]!r}. Rename that column.")
-        names = [str(file.relative_to(path)) for file in files]
-        parts = Parts(path, names, np.cumsum([0, *counts[:-1]]).tolist(), is_partitioned(path, files))
+        parts = Parts(path, files, np.cumsum([0, *counts[:-1]]).tolist(), is_partitioned(path, files))
         size = shard_rows or rows_in_a_shard(_cells(database, files[int(np.argmax(counts))]) / max(counts))
         if options.one_step:
             edges = _even_steps(total, size).tolist()
             spans = [(start, stop - 1, stop - start, None) for start, stop in pairwise(edges)]
         else:
-            spans = _spans_of_episodes(
-                Table.of(database, parts.relation(database, 0, total - 1), parts.origin), options, size
-            )
+            table = Table.of(database, parts.relation(database, 0, total - 1), parts.origin)
+            spans = _spans_of_episodes(table, options, size)
     return [ParquetRows(parts.within(*span[:2]), columns, options, *span) for span in spans]
 
 

@@ -30,7 +30,7 @@ class Behavior:
         self.observations, self.actions = Schema(observation_space), Schema(action_space)
         self.rng, self.obeys_masks = rng, obeys_masks
         self._is_listed = self.actions.is_finite and (obeys_masks or isinstance(policy, FinitePolicy))
-        self._members = self.actions.decode(self.actions.members()) if self._is_listed else None
+        self._members = self.actions.decoded_members if self._is_listed else None
         self._is_nested = isinstance(observation_space, spaces.Dict | spaces.Tuple)
         self._is_scalar = isinstance(action_space, spaces.Discrete | Labels)
         # Asking the policy costs many steps of a small env, so each discrete state is asked about once.

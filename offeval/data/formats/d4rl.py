@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from offeval.data.episodes import Episodes, jumps
+from offeval.data.episodes import Episodes
 from offeval.data.fields import batch_field, flag_field
 from offeval.data.formats.d3rlpy import NO_TIME_LIMITS
 from offeval.data.formats.reading import Declared, as_probabilities
+from offeval.data.jumps import jumps
 from offeval.data.origin import Origin
 
 KEYS = ("observations", "actions", "rewards", "terminals")

@@ -82,7 +82,7 @@ def _for_parts(files: list[Path]) -> _Reader | None:
 
 
 def _for_object(source: Any) -> _Reader | None:
-    if comes_from(source, "minari") and hasattr(source, "storage"):
+    if minari.is_minari_dataset(source):
         return _Reader("a Minari dataset", partial(minari.read_dataset, source))
     if comes_from(source, "d3rlpy") and hasattr(source, "episodes"):
         return _Reader("a d3rlpy buffer", partial(d3rlpy.read_buffer, source))

@@ -20,6 +20,7 @@ from offeval.data.formats.minari_storage import arrow_episodes, hdf5_episodes
 from offeval.data.formats.reading import Declared, as_probabilities, probability_key
 from offeval.data.origin import Origin
 from offeval.errors import DataError, import_extra
+from offeval.policies.networks import comes_from
 from offeval.spaces import Schema, space_of_labels
 from offeval.spaces.description import describe_space, space_from_description
 
@@ -30,6 +31,10 @@ LABELS_KEY = "offeval_labelled_spaces"
 
 def local_root() -> Path:
     return Path(os.environ.get("MINARI_DATASETS_PATH", Path.home() / ".minari" / "datasets"))
+
+
+def is_minari_dataset(source: Any) -> bool:
+    return comes_from(source, "minari") and hasattr(source, "storage")
 
 
 def data_folder(path: Path) -> Path | None:

@@ -11,7 +11,7 @@ from gymnasium import spaces
 
 from offeval.arrays import Batch, Floats, Ints
 from offeval.data import limits
-from offeval.data.episodes import Episodes, LoneFlag, jumps
+from offeval.data.episodes import Episodes, LoneFlag
 from offeval.data.fields import flag_field
 from offeval.data.formats.numpy_pickle import Unpacker
 from offeval.data.formats.reading import (
@@ -25,6 +25,7 @@ from offeval.data.formats.reading import (
     steps_since,
     with_starts,
 )
+from offeval.data.jumps import jumps
 from offeval.data.origin import Origin
 from offeval.data.tables.table import connect, literal_path
 from offeval.errors import DataError

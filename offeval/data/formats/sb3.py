@@ -7,8 +7,9 @@ import numpy as np
 from gymnasium import spaces
 
 from offeval.arrays import Batch
-from offeval.data.episodes import Episodes, LoneFlag, jumps
+from offeval.data.episodes import Episodes, LoneFlag
 from offeval.data.formats.reading import Declared, from_unit_range, with_starts
+from offeval.data.jumps import jumps
 from offeval.data.origin import Origin
 from offeval.errors import DataError
 from offeval.spaces import map_leaves

@@ -3,7 +3,8 @@
 import numpy as np
 
 from offeval.arrays import Batch, Bools, Ints
-from offeval.data.episodes import JUMP, LoneFlag, differ
+from offeval.data.episodes import LoneFlag
+from offeval.data.jumps import JUMP, differ
 from offeval.data.tables.cells import Column
 from offeval.data.tables.layout import Layout
 from offeval.data.tables.roles import Roles, how_to_map, keys_of, listed, plain

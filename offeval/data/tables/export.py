@@ -16,8 +16,8 @@ from offeval.arrays import Encoded
 from offeval.data import limits
 from offeval.data.tables.cells import Column
 from offeval.data.tables.formulas import guarded
+from offeval.data.tables.parquet import SPACES_KEY
 from offeval.data.tables.roles import could_play_role
-from offeval.data.tables.sources import SPACES_KEY
 from offeval.data.tables.table import connect, naming_faults
 from offeval.errors import SettingError
 from offeval.spaces import Labels, Schema
@@ -92,7 +92,7 @@ def _spread(name: str, space: spaces.Space[Any], codes: Iterator[Encoded], is_bl
 
 
 def _action_labels(schema: Schema) -> Any:
-    return schema.decode(schema.members()) if isinstance(schema.space, spaces.Discrete | Labels) else range(schema.size)
+    return schema.decoded_members if isinstance(schema.space, spaces.Discrete | Labels) else range(schema.size)
 
 
 def _kept(name: str, values: NDArray[Any]) -> Iterator[Column]:

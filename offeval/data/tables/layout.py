@@ -15,7 +15,7 @@ from offeval.data.origin import Origin
 from offeval.data.tables.cells import Column
 from offeval.data.tables.roles import Roles, keys_of, listed, plain
 from offeval.data.tables.values import numbers, refuse_blanks, refuse_cells
-from offeval.spaces import Labels, Schema, infer_space, space_of_labels
+from offeval.spaces import Schema, has_text, infer_space, space_of_labels
 
 _WITH_UNIT = re.compile(r"[-+]?[$€£¥]? ?[-+]?\d[\d.,]* ?[^\d\s]{0,6}")
 _MOST_LABELS_WITH_UNITS = 20
@@ -162,7 +162,3 @@ def _fill(space: spaces.Space[Any], columns: Iterator[Column], origin: Origin) -
         return _labels(next(columns), True, origin)
     matrix = np.stack([numbers(next(columns), origin) for _ in range(Schema(space).width)], axis=1)
     return matrix.reshape(len(matrix), *(space.shape or ()))
-
-
-def has_text(space: spaces.Space[Any] | None) -> bool:
-    return isinstance(space, Labels) and space.labels.dtype.kind in "US"

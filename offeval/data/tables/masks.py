@@ -22,7 +22,7 @@ def read_masks(
     if space is None and isinstance(actions, np.ndarray) and actions.ndim == 1:
         space = _space_of_masks(np.unique(actions), keys, masks.shape[1], columns[0].name, origin)
     if isinstance(space, spaces.Discrete | Labels):
-        labels = [str(label) for label in Schema(space).decode(Schema(space).members())]
+        labels = [str(label) for label in Schema(space).decoded_members]
         if sorted(labels) == sorted(keys):
             masks = masks[:, [keys.index(label) for label in labels]]
     return masks, space

@@ -10,7 +10,7 @@ from offeval.arrays import Bools
 from offeval.data.episodes import Episodes
 from offeval.data.tables.cells import Column
 from offeval.data.tables.endings import find_terminated, read_finals, successor_columns
-from offeval.data.tables.layout import Layout, are_codes, has_text
+from offeval.data.tables.layout import Layout, are_codes
 from offeval.data.tables.masks import read_masks
 from offeval.data.tables.options import TableOptions
 from offeval.data.tables.roles import Roles, how_to_map, keys_of, listed
@@ -20,7 +20,7 @@ from offeval.data.tables.sources import naming_faults_of, open_table
 from offeval.data.tables.table import Table, connect
 from offeval.data.tables.values import numbers, refuse_cells
 from offeval.errors import SettingError
-from offeval.spaces import Labels, concatenate
+from offeval.spaces import Labels, concatenate, has_text
 
 Space = spaces.Space[Any] | None
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from offeval.arrays import Bools
 from offeval.data import limits
-from offeval.data.origin import Origin, SkippedRows
+from offeval.data.origin import Origin
 from offeval.data.tables.cells import Column, read_ids
 from offeval.data.tables.columns import read_columns
 from offeval.data.tables.options import TableOptions
@@ -32,7 +32,7 @@ class Rows:
 
     def __getitem__(self, rows: Any) -> "Rows":
         columns = {role: [column[rows] for column in columns] for role, columns in self.columns.items()}
-        return Rows(columns, replace(self.origin, rows=self.origin.row_numbers(rows)))
+        return Rows(columns, self.origin.of_steps(rows))
 
     def __len__(self) -> int:
         return len(self.columns["reward"][0].values)
@@ -53,10 +53,7 @@ class Rows:
         return episode_keys(self.columns["episode"]) if "episode" in self.columns else None
 
     def skipping(self, rows: Any, reason: str) -> "Rows":
-        """The same rows, with a note that these of them could not be used."""
-        numbers = self.origin.row_numbers(rows)
-        skipped = (*self.origin.skipped, SkippedRows(reason, numbers)) if len(numbers) else self.origin.skipped
-        return Rows(self.columns, replace(self.origin, skipped=skipped))
+        return Rows(self.columns, self.origin.skipping(rows, reason))
 
 
 def read_rows(table: Table, roles: Roles, as_text: list[str], options: TableOptions) -> Rows:

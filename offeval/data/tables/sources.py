@@ -1,6 +1,5 @@
 """From a file, a folder of parts or a data frame to a `Table`."""
 
-import json
 import os
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager
@@ -14,16 +13,15 @@ import numpy as np
 from offeval.arrays import Ints
 from offeval.data.folders import files_in
 from offeval.data.origin import Origin
-from offeval.data.tables.delimited import columns_differ, read_delimited
+from offeval.data.tables.delimited import read_delimited
 from offeval.data.tables.frames import FRAME_NAME, open_frame
 from offeval.data.tables.json_lines import read_json
 from offeval.data.tables.options import TableOptions
-from offeval.data.tables.table import Table, literal_path, naming_faults
+from offeval.data.tables.parquet import read_parquet, stored_spaces
+from offeval.data.tables.table import Table, naming_faults
 from offeval.data.tables.text_files import OPENERS
 from offeval.errors import DataError
-from offeval.spaces.description import space_from_description
 
-SPACES_KEY = "offeval_spaces"
 KINDS = {
     **dict.fromkeys((".csv", ".tsv", ".tab", ".txt"), "CSV"),
     **dict.fromkeys((".parquet", ".pq"), "Parquet"),
@@ -69,21 +67,19 @@ def open_table(source: Any, database: Any, scratch: Path, options: TableOptions)
             return Table.of(database, relation, _origin(path, files, rows))
         case _:
             relation, counts = read_parquet(database, files, path)
-            table = Table.of(database, relation, origin_of_parts(path, files, counts))
+            table = Table.of(database, relation, Origin.of_files(path, files, _firsts(counts)))
             return replace(table, spaces=stored_spaces(database, files))
-
-
-def origin_of_parts(path: Path, files: list[Path], sizes: list[int]) -> Origin:
-    """The rows of a folder are numbered through, and each file takes up `size` of the numbers."""
-    names = [str(file.relative_to(path)) for file in files]
-    return Origin(str(path), parts=tuple(zip(names, accumulate(sizes, initial=0), strict=False)) * path.is_dir())
 
 
 def _origin(path: Path, files: list[Path], lines: list[Ints]) -> Origin:
     """Of text files, given the line of each of their rows."""
-    sizes = [int(part[-1]) + 1 if len(part) else 0 for part in lines]
-    numbers = [part + first for part, first in zip(lines, accumulate(sizes, initial=0), strict=False)]
-    return replace(origin_of_parts(path, files, sizes), rows=np.concatenate(numbers))
+    firsts = _firsts([int(part[-1]) + 1 if len(part) else 0 for part in lines])
+    numbers = np.concatenate([part + first for part, first in zip(lines, firsts, strict=True)])
+    return replace(Origin.of_files(path, files, firsts), rows=numbers)
+
+
+def _firsts(sizes: list[int]) -> list[int]:
+    return list(accumulate(sizes[:-1], initial=0))
 
 
 def table_files(path: Path) -> list[Path]:
@@ -102,35 +98,3 @@ def table_files(path: Path) -> list[Path]:
         held = " and ".join(kinds) + " files" if kinds else "no tables"
         raise DataError(f"{path}: the folder holds {held}. Load a folder with parts of one kind. {supported}")
     return files
-
-
-def read_parquet(database: Any, files: list[Path], root: Path) -> tuple[Any, list[int]]:
-    """The files as one relation, and the number of rows in each."""
-    counts = []
-    first_columns = None
-    for file in files:
-        with naming_faults(str(file)):
-            part = database.read_parquet(literal_path(file), hive_partitioning=False)
-            counts.append(len(part))
-        first_columns = first_columns or set(part.columns)
-        if odd := first_columns ^ set(part.columns):
-            raise columns_differ(file, files[0], odd)
-    paths = [literal_path(file) for file in files]
-    return database.read_parquet(paths, union_by_name=True, hive_partitioning=is_partitioned(root, files)), counts
-
-
-def is_partitioned(root: Path, files: list[Path]) -> bool:
-    return root.is_dir() and "=" in str(files[0].relative_to(root).parent)
-
-
-def stored_spaces(database: Any, files: list[Path]) -> tuple[Any, Any]:
-    """The spaces that `to_table` stored, if all parts agree on them."""
-    query = f"SELECT decode(value) FROM parquet_kv_metadata(?) WHERE key = '{SPACES_KEY}'"
-    texts = [text for (text,) in database.execute(query, [list(map(literal_path, files))]).fetchall()]
-    if len(texts) != len(files) or len(set(texts)) != 1:
-        return None, None
-    try:
-        observations, actions = (stored and space_from_description(stored) for stored in json.loads(texts[0]))
-    except (TypeError, ValueError, RecursionError) as error:
-        raise DataError(f"{files[0]}: the spaces stored in it cannot be read: {error} Export it again.") from None
-    return observations, actions
