@@ -1,5 +1,6 @@
 """The `offeval` program and its commands. Each is imported only once it is named, which keeps --help quick."""
 
+import gc
 import importlib
 from typing import Annotated, Any
 
@@ -24,6 +25,7 @@ class _ImportingGroup(TyperGroup):
         name, _, rest = super().resolve_command(ctx, args)
         alone = typer.Typer(add_completion=False, rich_markup_mode=None)
         alone.command()(getattr(importlib.import_module(f"offeval.cli.{name}"), str(name)))
+        gc.freeze()  # what was imported stays to the end; searching it for garbage slows a short run
         return name, typer.main.get_command(alone), rest
 
 
