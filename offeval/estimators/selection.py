@@ -1,7 +1,7 @@
 """`select_q`: which of several q functions is nearest to a policy's own, judging by held-out rows."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -11,6 +11,7 @@ from offeval.data import Dataset
 from offeval.errors import SettingError
 from offeval.estimators import selection_losses
 from offeval.estimators.estimator import Estimator
+from offeval.estimators.holdout import split
 from offeval.estimators.sources import Source, function_from
 from offeval.policies import as_policy
 from offeval.problem import Problem, Target
@@ -66,19 +67,12 @@ def select_q(
     return Selection(ranking, dict(zip(names, losses.tolist(), strict=True)), method)
 
 
-def _split(target: Target) -> tuple[Target, Target]:
-    """The same question on two sets of episodes."""
-    problem, logged = target.problem, target.problem.data.logged
-    episodes = problem.rng("selection").permutation(np.unique(problem.rows.episodes))
-    if len(episodes) < 2:
-        raise SettingError("Choosing among estimators takes at least two episodes: some to fit on, and some to judge.")
-    is_held_out = np.isin(logged.episodes, episodes[: round(HELD_OUT_SHARE * len(episodes))])
-
-    def on(weights: Floats) -> Target:
-        data = replace(problem.data, logged=replace(logged, weights=weights))
-        return Target(replace(problem, data=data), target.policy)
-
-    return on(logged.weights * ~is_held_out), on(logged.weights * is_held_out)
+def _split(target: Target) -> list[Target]:
+    if (parts := split(target.problem, HELD_OUT_SHARE)) is None:
+        raise SettingError(
+            "The log is too small to choose among estimators: some episodes must fit them, and others judge them."
+        )
+    return [Target(part, target.policy) for part in parts]
 
 
 def _on_rows(name: str, candidate: Source, training: Target, held_out: Target) -> Floats:

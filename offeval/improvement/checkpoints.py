@@ -30,11 +30,12 @@ class CheckpointEvaluator:
         level: float = 0.95,
         seed: int = 0,
         effort: Effort = "default",
+        device: str = "cpu",
         **policy_options: Any,
     ) -> None:
         check_level(level)
         self.estimates: list[Estimate] = []
-        self._problem = Problem(data, gamma, horizon, seed, effort)
+        self._problem = Problem(data, gamma, horizon, seed, effort, device)
         self._estimator, self._level, self._policy_options = estimator or Default(), level, policy_options
 
     def __call__(self, algo: Any, dataset: Any = None) -> float:

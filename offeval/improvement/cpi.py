@@ -1,8 +1,9 @@
 """Conservative policy iteration (Kakade and Langford 2002), on any oracle."""
 
 import numbers
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -19,6 +20,7 @@ from offeval.truth.checks import check_count
 StepSize: TypeAlias = Literal["search", "textbook"] | float
 
 SHARES = (1.0, 0.5, 0.25, 0.125)
+DAMPED_SHARE = 0.5
 
 
 @saveable("improvement-step")
@@ -33,9 +35,13 @@ class Step:
     """The policy's value after the step."""
 
 
+Taken: TypeAlias = tuple[Oracle, Step]
+"""A new policy's oracle, with the step that led to it."""
+
+
 def policy_iteration(
     oracle: Oracle, *, step: StepSize = "search", iterations: int = 20, level: float = 0.95
-) -> Iterator[tuple[Oracle, Step]]:
+) -> Iterator[Taken]:
     """Yields each new policy's oracle, with the step that led to it, until no gain can be shown."""
     check_step(step)
     check_count(iterations, "iterations")
@@ -46,11 +52,34 @@ def policy_iteration(
         oracle = taken[0]
 
 
-def next_step(oracle: Oracle, noise: float, step: StepSize, level: float) -> tuple[Oracle, Step] | None:
+def damped_iteration(oracle: Oracle, iterations: int, level: float) -> Iterator[Taken]:
+    """`policy_iteration`, in which only the last step may be a whole one.
+
+    A log tells less of a greedy policy's q than of a mixture's, so an early whole step would end the search.
+    """
+    last: Taken | None = None
+    onward: Taken | None = None
+    for _ in range(iterations):
+        attempt = cache(partial(_try, oracle, _greedy(oracle, oracle.noise), level=level))
+        best = _line_search(oracle, attempt)
+        if best is None or (last and best[1].value <= last[1].value):
+            break
+        if onward:
+            yield onward
+        is_rising = last is None or (best[0].scores - last[0].scores).interval(level)[0] > 0
+        last, onward = best, attempt(min(best[1].share, DAMPED_SHARE))
+        oracle = onward[0]
+        if not is_rising:
+            break
+    if last:
+        yield last
+
+
+def next_step(oracle: Oracle, noise: float, step: StepSize, level: float) -> Taken | None:
     """Mix in the policy that is greedy for q's lower bound under `noise`. A numeric step is taken on trust."""
-    rule = Rule.greedy(oracle.support, oracle.q_function.function, noise)
+    rule = _greedy(oracle, noise)
     if step == "search":
-        return _line_search(oracle, rule, level)
+        return _line_search(oracle, partial(_try, oracle, rule, level=level))
     share = _textbook_share(oracle, rule) if step == "textbook" else float(step)
     return _try(oracle, rule, share, level) if share > 0 else None
 
@@ -61,13 +90,17 @@ def check_step(step: StepSize) -> None:
         raise SettingError(f'step must be "search", "textbook", or a share above 0 and at most 1, not {step!r}.')
 
 
-def _line_search(oracle: Oracle, rule: Rule, level: float) -> tuple[Oracle, Step] | None:
+def _greedy(oracle: Oracle, noise: float) -> Rule:
+    return Rule.greedy(oracle.support, oracle.q_function.function, noise)
+
+
+def _line_search(oracle: Oracle, attempt: Callable[[float], Taken]) -> Taken | None:
     """Halve the share for as long as the gain's lower bound is not yet positive, or still rises."""
     best, bound, steps = None, ROUNDING * abs(oracle.scores.value), list[Step]()
     for share in SHARES:
         if len(steps) >= 2 and _foreseen_bound(share, *steps[-2:]) <= bound:
             continue
-        after, step = tried = _try(oracle, rule, share, level)
+        after, step = tried = attempt(share)
         steps.append(step)
         if step.gain.interval[0] > bound:
             best, bound = tried, step.gain.interval[0]
@@ -86,7 +119,7 @@ def _foreseen_bound(share: float, first: Step, second: Step) -> float:
     return share * (slopes[1] + (slopes[0] - slopes[1]) * (share - second.share) / (first.share - second.share))
 
 
-def _try(oracle: Oracle, rule: Rule, share: float, level: float) -> tuple[Oracle, Step]:
+def _try(oracle: Oracle, rule: Rule, share: float, level: float) -> Taken:
     after = oracle.about(ImprovedPolicy.after(oracle.policy, rule, share))
     scores = after.scores - oracle.scores
     gain = difference(scores, level, rounding=ROUNDING * abs(oracle.scores.value))

@@ -8,18 +8,20 @@ from offeval.data import Dataset
 from offeval.errors import PolicyError, SettingError
 from offeval.estimators import Estimator
 from offeval.estimators.checks import notes_on_log
+from offeval.estimators.holdout import split
 from offeval.evaluation.files import PathLike
 from offeval.evaluation.progress import Progress, showing_progress
 from offeval.evaluation.saving import load_result, save_result, saveable
 from offeval.evaluation.saving.users_code import MissingPolicy
-from offeval.improvement.cpi import Step, StepSize, check_step, policy_iteration
-from offeval.improvement.holdout import measured_gain, plain_gain, split
+from offeval.improvement.cpi import Step, StepSize, check_step, damped_iteration, policy_iteration
+from offeval.improvement.gain import measured_gain, plain_gain
 from offeval.improvement.log_oracle import LogOracle, check_estimator, first_target, quick_estimator
 from offeval.improvement.policy import ImprovedPolicy
+from offeval.improvement.simulation import SimulatedOracle, needs_model, obstacle_to_simulating
 from offeval.improvement.table import CautiousTable, is_noiseless
 from offeval.inference import Difference, Finding
 from offeval.policies import Policy
-from offeval.problem import Effort, Target
+from offeval.problem import Effort, Problem, Target
 from offeval.truth.checks import check_count
 
 NO_GAIN = Difference(0.0, (0.0, 0.0), True, "cannot tell")
@@ -70,6 +72,7 @@ def improve(
     level: float = 0.95,
     seed: int = 0,
     effort: Effort = "default",
+    device: str = "cpu",
     progress: Progress | bool | None = True,
 ) -> Improvement:
     """Conservative policy iteration from `policy`, within the actions that the log supports and allows.
@@ -82,18 +85,22 @@ def improve(
     check_estimator(judge, "judge")
     if not (isinstance(held_out, numbers.Real) and 0 < held_out < 1):
         raise SettingError(f"held_out is a share of the episodes, between 0 and 1, not {held_out!r}.")
-    whole = first_target(data, policy, gamma, estimator, level, seed, effort)
+    whole = first_target(Problem(data, gamma, None, seed, effort, device), policy, estimator, level)
     kept = Improvement(whole.policy, NO_GAIN, findings=tuple(notes_on_log(whole.problem)))
     if estimator is None and judge is None and is_noiseless(whole.problem):
         first, measuring = LogOracle(whole, CautiousTable(is_noiseless=True), level), None
     elif parts := split(whole.problem, held_out):
-        first = LogOracle(Target(parts[0], whole.policy), estimator or quick_estimator(parts[0]), level)
-        measuring = parts[1]
+        first, measuring = _chooser(Target(parts[0], whole.policy), estimator, level), parts[1]
+        if not judge and needs_model(parts[0]) and (reason := obstacle_to_simulating(Target(measuring, whole.policy))):
+            return _noting(kept, _no_model(reason))
     else:
         return _noting(kept, TOO_SMALL)
     last, history = first, list[Step]()
+    steps = policy_iteration(first, step=step, iterations=iterations, level=level)
+    if isinstance(first, SimulatedOracle) and step == "search":
+        steps = damped_iteration(first, iterations, level)
     with showing_progress(progress, "Improving") as advance:
-        for oracle, taken in policy_iteration(first, step=step, iterations=iterations, level=level):
+        for oracle, taken in steps:
             assert isinstance(oracle, LogOracle)
             last = oracle
             history.append(taken)
@@ -120,6 +127,16 @@ def saved_policy(path: PathLike, start: Policy | None = None) -> Policy:
     if isinstance(leans_on, MissingPolicy):
         raise PolicyError("It rests on its starting policy, and a saved file holds no code. Add ,start=SOURCE.")
     return policy
+
+
+def _chooser(target: Target, estimator: Estimator | None, level: float) -> LogOracle:
+    is_simulated = needs_model(target.problem) and not obstacle_to_simulating(target)
+    return (SimulatedOracle if is_simulated else LogOracle)(target, estimator or quick_estimator(target.problem), level)
+
+
+def _no_model(reason: str) -> Finding:
+    message = f"No model could check a gain on the held-out part, since {reason}. Unchecked, it may well be a loss."
+    return Finding("no-model", message, "Log more episodes, or name a judge that you trust.", blocks_trust=True)
 
 
 def _noting(result: Improvement, *findings: Finding) -> Improvement:

@@ -39,6 +39,7 @@ def advantage_oracle(
     level: float = 0.95,
     seed: int = 0,
     effort: Effort = "default",
+    device: str = "cpu",
 ) -> "LogOracle":
     """q, v and advantages of `policy`, accurate under its own occupancy, or under `measure`.
 
@@ -49,17 +50,15 @@ def advantage_oracle(
             "Give the measure to the estimator, as in MinimaxQ(Kernel(), measure=...), or give only one."
         )
     measure = as_measure("target" if measure is None else measure)
-    target = first_target(data, policy, gamma, estimator, level, seed, effort)
+    target = first_target(Problem(data, gamma, None, seed, effort, device), policy, estimator, level)
     return LogOracle(target, estimator or quick_estimator(target.problem, measure), level)
 
 
-def first_target(
-    data: Dataset, policy: Any, gamma: float, estimator: Estimator | None, level: float, seed: int, effort: Effort
-) -> Target:
+def first_target(problem: Problem, policy: Any, estimator: Estimator | None, level: float) -> Target:
     """Checks the arguments that all consumers share, and puts the policy on the log."""
     check_estimator(estimator, "estimator")
     check_level(level)
-    return targets_on(Problem(data, gamma, None, seed, effort), {"": as_policy(policy)})[""]
+    return targets_on(problem, {"": as_policy(policy)})[""]
 
 
 def check_estimator(estimator: object, name: str) -> None:
@@ -111,10 +110,11 @@ class LogOracle(Oracle):
 
     @cached_property
     def noise(self) -> float:
-        if "td_error" in self.fit.diagnostics:
+        if isinstance(self.estimator, CautiousTable):
             return self.fit.diagnostics["td_error"]
-        errors = bellman_errors(self.target, self.q_function.function, self.target.problem.sample)
-        return float(np.sqrt(np.mean(errors**2)))
+        sample = self.target.problem.sample
+        errors = bellman_errors(self.target, self.q_function.function, sample)[:, 0]
+        return float(np.sqrt(np.average(errors**2, weights=sample.rows.weights)))
 
     def about(self, policy: Any) -> "LogOracle":
         return replace(self, target=Target.of(self.target.problem, as_policy(policy)))
@@ -139,11 +139,13 @@ class LogOracle(Oracle):
         slope = float(self._values(other) @ np.r_[problem.starts.weights, flows])
         slope -= float(self._values(self.target) @ np.r_[problem.starts.weights, flows])
         # Both q and the occupancy are estimates. The influences of a small step carry the noise of the two.
-        step = solver.about(Policy.mixture([self.policy, other.policy], [1 - NUDGE, NUDGE])).scores - solver.scores
-        scale = problem.weight_scale
+        nudged = solver.about(Policy.mixture([self.policy, other.policy], [1 - NUDGE, NUDGE]))
+        step, scale = nudged.fit.scores - solver.fit.scores, problem.weight_scale
         scores = Scores(scale * slope, scale / NUDGE * step.influence, scale / NUDGE * step.fitting)
         outside = max(outside_neighbourhoods(acting, solver.fit.visits).share for acting in (self.target, other))
-        return difference(scores, self.level, outside <= MOST_UNSUPPORTED, ROUNDING * scale * abs(self.scores.value))
+        return difference(
+            scores, self.level, outside <= MOST_UNSUPPORTED, ROUNDING * scale * abs(self.fit.scores.value)
+        )
 
     def __repr__(self) -> str:
         return f"LogOracle({self.estimator.name}, {self.target.problem.data!r})"

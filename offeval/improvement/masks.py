@@ -5,22 +5,31 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from offeval.arrays import Batch, Bools, Encoded
+from offeval.data import Dataset
 from offeval.evaluation.saving import saveable
 from offeval.functions.embedding import Embedding
 from offeval.improvement.policy import SAMPLES_FOR_MASKS
 from offeval.improvement.support import NearestRows
 from offeval.policies import Policy, WeightedActions
-from offeval.problem import Problem, Target
+from offeval.problem import Target
 
 
-def with_masks_in_policies(problem: Problem, policies: list[Policy]) -> list[Target]:
-    """The policies, each obeying the mask of the nearest logged state, on the same log without its masks."""
-    data, rows = problem.data, problem.sample.rows
+def with_masks_in_policy(target: Target) -> Target:
+    """The policy, obeying the mask of the nearest logged state, on the same log without its masks."""
+    problem = target.problem
+    if problem.rows.masks is None:
+        return target
+    rows = problem.sample.rows
     assert rows.masks is not None
-    nearest = NearestRows(rows.states, Embedding.fit(data.observation_schema, rows.states), np.full(len(rows), np.inf))
+    embedding = Embedding.fit(problem.data.observation_schema, rows.states)
+    nearest = NearestRows(rows.states, embedding, np.full(len(rows), np.inf))
+    bare = problem.shared("without masks", lambda: problem.recast(_unmasked))
+    return Target.of(bare, MaskedAsLogged(target.policy, nearest, rows.masks))
+
+
+def _unmasked(data: Dataset) -> Dataset:
     logged, starts = replace(data.logged, masks=None, next_masks=None), replace(data.starts, masks=None)
-    bare = replace(problem, data=replace(data, logged=logged, starts=starts))
-    return [Target.of(bare, MaskedAsLogged(policy, nearest, rows.masks)) for policy in policies]
+    return replace(data, logged=logged, starts=starts)
 
 
 @saveable("masked-as-logged")

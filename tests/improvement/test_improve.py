@@ -9,10 +9,12 @@ import offeval as oe
 from benchmarks import improvement_control as control
 from offeval.errors import DataError, PolicyError, SettingError
 from offeval.estimators import Estimator
-from offeval.improvement.holdout import split
-from offeval.improvement.masks import with_masks_in_policies
+from offeval.estimators.holdout import split
+from offeval.improvement import LogOracle, policy_iteration
+from offeval.improvement.masks import with_masks_in_policy
+from offeval.improvement.simulation import SimulatedOracle
 from offeval.improvement.table import CautiousTable
-from offeval.inference import Finding
+from offeval.inference import Finding, Scores
 from offeval.problem import Problem, Target
 from offeval_envs import RandomMDP
 
@@ -134,9 +136,29 @@ def test_a_gain_that_the_judge_doubts_is_not_taken(has_model, code):
 def test_a_kernel_solve_does_not_confirm_its_own_choice_on_a_log_with_masks():
     system, start = control.Pendulum(is_discrete=True), control.swing_up(0.1)
     data = control.log_of(system, control.swing_up(0.7), 18, 100, 2, mask=[1, 1, 1])
-    options = {"gamma": system.gamma, "effort": "quick"}
+    options = {"gamma": system.gamma, "effort": "quick", "step": 1.0, "iterations": 1}
     unchecked = oe.improve(data, start, judge=oe.MinimaxQ(oe.Kernel()), **options)
     assert unchecked.gain.interval[0] > 0 > control.value(system, unchecked.policy) - control.value(system, start) + 100
+    assert not oe.improve(data, start, **options).improved
+
+
+def test_a_model_finds_the_loss_that_a_kernel_solve_misses_in_its_own_step():
+    system, start = control.Pendulum(is_discrete=True), control.swing_up(0.1)
+    problem = Problem(control.log_of(system, control.swing_up(0.7), 18, 100, 2), system.gamma, effort="quick")
+    target, before = Target.of(problem, start), control.value(system, start)
+    blind, checked = (
+        next(policy_iteration(kind(target, oe.MinimaxQ(oe.Kernel())), step=1.0))
+        for kind in (LogOracle, SimulatedOracle)
+    )
+    assert control.value(system, blind[0].policy) < before - 100
+    assert checked[1].gain.interval[1] < 0 < blind[1].gain.interval[1]
+
+
+def test_a_gain_is_not_taken_where_the_other_episodes_and_their_model_show_a_loss(monkeypatch):
+    _, start, data = drifting(500)
+    options = {"gamma": 0.7, "effort": "quick", "step": 1.0, "iterations": 1}
+    true_scores = SimulatedOracle.scores.func
+    monkeypatch.setattr(SimulatedOracle, "scores", property(lambda self: Scores(-true_scores(self).value, np.zeros(0))))
     assert not oe.improve(data, start, **options).improved
 
 
@@ -146,25 +168,26 @@ def drifting(episodes):
     start = oe.Policy.from_probs(lambda seen: np.tile([0.5, 0, 0.5], (len(seen), 1)))
     start = start.on(spaces.Box(-np.inf, np.inf, (1,)), space)
     data = control.log_of(system, start, episodes, 4, 0, mask=[1, 0, 1], action_space=space)
-    return system, start, oe.improve(data, start, gamma=system.gamma, effort="quick")
+    return system, start, data
 
 
 def test_a_model_confirms_a_real_gain_on_a_log_with_masks():
-    system, start, better = drifting(500)
+    system, start, data = drifting(500)
+    better = oe.improve(data, start, gamma=system.gamma, effort="quick")
     assert better.gain.value == pytest.approx(control.value(system, better.policy) - control.value(system, start), 0.25)
     assert better.policy.probs([[-0.8], [0.8]]).tolist() == [[0, 0, 1], [1, 0, 0]]
 
 
 def test_a_gain_over_many_steps_is_not_taken_where_no_model_can_check_it():
-    *_, better = drifting(190)
+    system, start, data = drifting(190)
+    better = oe.improve(data, start, gamma=system.gamma, effort="quick")
     assert not better.improved
     assert "no-model" in [finding.code for finding in better.findings]
 
 
 def test_the_model_s_policies_obey_the_masks_of_the_nearest_logged_state():
     data = one_step([0, 2], [0, 0], spaces.Discrete(3), [[-1.0], [1.0]], action_masks=[[1, 1, 0], [0, 0, 1]])
-    problem = Problem(data, 0.9)
-    [target] = with_masks_in_policies(problem, [Target.of(problem, UNIFORM).policy])
+    target = with_masks_in_policy(Target.of(Problem(data, 0.9), UNIFORM))
     assert target.actions_at(np.array([[-0.2], [50]]), None, "").weights.tolist() == [[0.5, 0.5, 0], [0, 0, 1]]
     assert target.policy.sample([[3.0]], np.random.default_rng(0)) == 2
 
