@@ -103,10 +103,9 @@ def masks(seeds=6):
     system, start = Pendulum(is_discrete=True), swing_up(0.1)
     sizes = [(12, 60), (18, 100), (130, 60), (200, 20)]
     logs = [log_of(system, swing_up(0.7), *size, seed, [1, 1, 1]) for size in sizes for seed in range(seeds)]
-    for name, judge in [("The kernel solve alone", oe.MinimaxQ(oe.Kernel())), ("The default judge", None)]:
-        results = [oe.improve(data, start, gamma=system.gamma, judge=judge) for data in logs]
-        gains = [value(system, each.policy) - value(system, start) for each in results if each.improved]
-        print(f"{name} confirms a gain in {len(gains)} of {len(logs)} logs; the true gains are", np.round(gains))
+    results = [oe.improve(data, start, gamma=system.gamma) for data in logs]
+    gains = [value(system, each.policy) - value(system, start) for each in results if each.improved]
+    print(f"A gain is confirmed in {len(gains)} of {len(logs)} logs; the true gains are", np.round(gains))
 
 
 def columns():

@@ -15,6 +15,7 @@ from offeval.functions.pair_functions import PointwiseFunction
 from offeval.inference import Finding, Scores
 from offeval.problem import Problem, Target
 from offeval.spaces import Schema
+from offeval.truth.checks import check_count
 
 LEFT_UNCOUNTED = 0.01
 """The share of the discounted future that the backups may leave out."""
@@ -38,10 +39,9 @@ class D3rlpyFQE(Estimator):
     steps_per_backup: int = 100
 
     def __post_init__(self) -> None:
-        for name in ("steps", "batch_size", "steps_per_backup"):
-            count = getattr(self, name)
-            if not (isinstance(count, int | np.integer) and count >= 1) and (name, count) != ("steps", None):
-                raise SettingError(f"{name} must be a whole number of 1 or more, not {count!r}.")
+        check_count(1 if self.steps is None else self.steps, "steps")
+        check_count(self.batch_size, "batch_size")
+        check_count(self.steps_per_backup, "steps_per_backup")
         if not 0 < self.learning_rate < math.inf:
             raise SettingError(f"learning_rate must be above 0, not {self.learning_rate!r}.")
 
@@ -76,7 +76,7 @@ class D3rlpyFQE(Estimator):
             batch_size=self.batch_size,
             target_update_interval=self.steps_per_backup,
         )
-        fqe = (d3rlpy.ope.DiscreteFQE if schema.is_finite else d3rlpy.ope.FQE)(policy, config)
+        fqe = (d3rlpy.ope.DiscreteFQE if schema.is_finite else d3rlpy.ope.FQE)(policy, config, device=problem.device)
         # d3rlpy draws its first weights from PyTorch's global generator, and nothing after them.
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(int(rng.integers(2**63)))
@@ -85,7 +85,7 @@ class D3rlpyFQE(Estimator):
         for _ in range(steps):
             drawn = cumulative[:-1].searchsorted(rng.random(self.batch_size), side="right")
             next_actions = inputs.actions(target.next_actions[drawn].draw(rng))
-            policy.actions = torch.from_numpy(next_actions)
+            policy.actions = torch.as_tensor(next_actions, device=problem.device)
             batch = d3rlpy.dataset.TransitionMiniBatch(
                 observations=inputs.states(rows.states[drawn]),
                 actions=inputs.actions(rows.actions[drawn]),
@@ -98,8 +98,8 @@ class D3rlpyFQE(Estimator):
             )
             fqe.update(batch)
         linear = [layer for layer in fqe.impl.modules.q_funcs.modules() if isinstance(layer, torch.nn.Linear)]
-        weights = tuple(layer.weight.detach().numpy().T for layer in linear)
-        return Critic(inputs, weights, tuple(layer.bias.detach().numpy() for layer in linear))
+        weights = tuple(layer.weight.numpy(force=True).T for layer in linear)
+        return Critic(inputs, weights, tuple(layer.bias.numpy(force=True) for layer in linear))
 
 
 class _NextActions:
@@ -173,8 +173,8 @@ def _backups_needed(problem: Problem) -> int:
     """At γ = 1, as many as the longest episode has steps, or as the log's rate of endings calls for."""
     if problem.gamma < 1:
         return math.ceil(math.log(LEFT_UNCOUNTED, problem.gamma)) if problem.gamma else 1
-    ending = float(problem.rows.weights @ problem.rows.terminated)
-    return max(int(problem.row_steps.max()) + 1, math.ceil(-math.log(LEFT_UNCOUNTED) / max(ending, 1e-9)))
+    ending = max(problem.tally.ending_share, 1e-9)
+    return max(int(problem.row_steps.max()) + 1, math.ceil(-math.log(LEFT_UNCOUNTED) / ending))
 
 
 def _check_backups(steps: int, needed: int) -> Finding | None:

@@ -2,11 +2,12 @@
 
 from offeval.improvement.checkpoints import CheckpointEvaluator
 from offeval.improvement.cpi import Step, policy_iteration
+from offeval.improvement.exact import ExactOracle
 from offeval.improvement.gradient import policy_gradient
 from offeval.improvement.improve import Improvement, improve
 from offeval.improvement.log_oracle import LogOracle, advantage_oracle
 from offeval.improvement.online import Round, online_cpi
-from offeval.improvement.oracle import ExactOracle, Oracle
+from offeval.improvement.oracle import Oracle
 from offeval.improvement.policy import ImprovedPolicy
 from offeval.improvement.politex import politex
 

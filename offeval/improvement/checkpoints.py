@@ -6,6 +6,7 @@ from offeval.data import Dataset
 from offeval.errors import SettingError
 from offeval.estimators import Default, Estimator
 from offeval.estimators.assessment import estimate
+from offeval.improvement.log_oracle import check_estimator
 from offeval.inference import Estimate
 from offeval.inference.scores import check_level
 from offeval.policies import as_policy
@@ -33,6 +34,7 @@ class CheckpointEvaluator:
         device: str = "cpu",
         **policy_options: Any,
     ) -> None:
+        check_estimator(estimator, "estimator")
         check_level(level)
         self.estimates: list[Estimate] = []
         self._problem = Problem(data, gamma, horizon, seed, effort, device)

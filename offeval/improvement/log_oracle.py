@@ -13,9 +13,10 @@ from offeval.estimators import Estimator, Fit, MinimaxQ, MinimaxW
 from offeval.estimators.checks import MOST_UNSUPPORTED
 from offeval.estimators.measures import MeasureLike, as_measure
 from offeval.estimators.minimax_base import Minimax
-from offeval.estimators.returns import bellman_errors
+from offeval.estimators.returns import bellman_errors, start_values
 from offeval.estimators.support import outside_neighbourhoods
 from offeval.functions import FittedFunction, Kernel, PairFunction
+from offeval.improvement.backups import next_values
 from offeval.improvement.oracle import ROUNDING, Oracle, difference, on_arrays
 from offeval.improvement.support import Support
 from offeval.improvement.table import CautiousTable, fits_in_a_table
@@ -136,32 +137,32 @@ class LogOracle(Oracle):
         problem, solver, other = self.target.problem, self._solver, self.about(candidate).target
         assert solver.fit.visits is not None
         flows = problem.rows.weights * problem.discounts * solver.fit.visits.onward
-        slope = float(self._values(other) @ np.r_[problem.starts.weights, flows])
-        slope -= float(self._values(self.target) @ np.r_[problem.starts.weights, flows])
+        slope = self._visited_value(other, flows) - self._visited_value(self.target, flows)
         # Both q and the occupancy are estimates. The influences of a small step carry the noise of the two.
         nudged = solver.about(Policy.mixture([self.policy, other.policy], [1 - NUDGE, NUDGE]))
         step, scale = nudged.fit.scores - solver.fit.scores, problem.weight_scale
         scores = Scores(scale * slope, scale / NUDGE * step.influence, scale / NUDGE * step.fitting)
         outside = max(outside_neighbourhoods(acting, solver.fit.visits).share for acting in (self.target, other))
-        return difference(
-            scores, self.level, outside <= MOST_UNSUPPORTED, ROUNDING * scale * abs(self.fit.scores.value)
-        )
+        rounding = ROUNDING * scale * abs(solver.fit.scores.value)
+        return difference(scores, self.level, outside <= MOST_UNSUPPORTED, rounding)
 
     def __repr__(self) -> str:
         return f"LogOracle({self.estimator.name}, {self.target.problem.data!r})"
 
     @cached_property
     def _solver(self) -> "LogOracle":
-        """The oracle that gives the occupancy: this one, unless its estimator is of a kind that may fit none."""
-        if isinstance(self.estimator, Minimax | CautiousTable):
+        """The oracle that gives the occupancy, by one solve for each policy."""
+        estimator = self.estimator
+        if isinstance(estimator, MinimaxQ) and isinstance(estimator.measure, str) and estimator.measure == "target":
+            return replace(self, estimator=replace(estimator, measure=None))
+        if isinstance(estimator, Minimax | CautiousTable):
             return self
         return replace(self, estimator=quick_estimator(self.target.problem))
 
-    def _values(self, acting: Target) -> Floats:
-        """This policy's q under the actions of `acting`, at the starts and then after each row."""
+    def _visited_value(self, acting: Target, flows: Floats) -> float:
+        """This policy's q under the actions of `acting`, summed over the starts and the flows out of the rows."""
         problem, q = self.target.problem, self.q_function.function
-        at_starts = q.average(problem.starts.states, acting.start_actions)
-        return np.r_[at_starts[:, 0], q.average(problem.rows.next_states, acting.next_actions)[:, 0]]
+        return float(problem.starts.weights @ start_values(acting, q) + flows @ next_values(acting, q))
 
     def _for_users(self, function: PairFunction) -> FittedFunction:
         data = self.target.problem.data

@@ -8,8 +8,8 @@ from offeval.arrays import Batch, Bools, Encoded
 from offeval.data import Dataset
 from offeval.evaluation.saving import saveable
 from offeval.functions.embedding import Embedding
+from offeval.improvement.cells import NearestRows
 from offeval.improvement.policy import SAMPLES_FOR_MASKS
-from offeval.improvement.support import NearestRows
 from offeval.policies import Policy, WeightedActions
 from offeval.problem import Target
 

@@ -1,21 +1,17 @@
-"""What policy improvement asks of a source of values, and the source that knows them exactly."""
+"""What policy improvement asks of a source of values."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
 
 from offeval.arrays import Batch, Floats
 from offeval.functions import FittedFunction
-from offeval.functions.pair_functions import TableFunction
 from offeval.improvement.support import Support
 from offeval.inference import Difference, Scores
-from offeval.policies import Policy, as_policy
+from offeval.policies import Policy
 from offeval.policies.networks import comes_from, to_numpy
-from offeval.spaces import Schema, leaves, map_leaves
-from offeval.truth import MDP
+from offeval.spaces import leaves, map_leaves
 
 ROUNDING = 1e-9
 """A gain below this share of the value is none."""
@@ -90,60 +86,6 @@ def on_arrays(function: Callable[..., Floats], *batches: Batch) -> Any:
     arrays = map_leaves(lambda leaf: to_numpy(leaf) if torch.is_tensor(leaf) else leaf, batches)
     dtype = next((tensor.dtype for tensor in tensors if tensor.is_floating_point()), torch.get_default_dtype())
     return torch.tensor(function(*arrays), dtype=dtype, device=tensors[0].device)
-
-
-@dataclass(frozen=True, eq=False)
-class ExactOracle(Oracle):
-    """True values, from a known `MDP`. Make it with `ExactOracle.of`."""
-
-    mdp: MDP
-    table: Floats
-    discount: float
-    everywhere: Support
-    acting: Policy
-
-    @staticmethod
-    def of(mdp: MDP, policy: Any, gamma: float, support: Support | None = None) -> "ExactOracle":
-        acting = as_policy(policy).on(mdp.observation_space, mdp.action_space)
-        support = support or Support.everywhere(Schema(mdp.observation_space), Schema(mdp.action_space))
-        return ExactOracle(mdp, mdp.table(acting), gamma, support, acting)
-
-    @property
-    def policy(self) -> Policy:
-        return self.acting
-
-    @property
-    def gamma(self) -> float:
-        return self.discount
-
-    @property
-    def support(self) -> Support:
-        return self.everywhere
-
-    @property
-    def noise(self) -> float:
-        return 0.0
-
-    @cached_property
-    def scores(self) -> Scores:
-        return Scores(self.mdp.value(self.table, self.gamma), np.zeros(0))
-
-    @cached_property
-    def q_function(self) -> FittedFunction:
-        schemas = self.support.observation_schema, self.support.action_schema
-        return FittedFunction(TableFunction(self._q, *schemas), *schemas)
-
-    def about(self, policy: Any) -> "ExactOracle":
-        return ExactOracle.of(self.mdp, policy, self.gamma, self.support)
-
-    def policy_advantage(self, candidate: Any) -> Difference:
-        advantages = ((self.mdp.table(as_policy(candidate)) - self.table) * self._q).sum(axis=1)
-        occupancy = self.mdp.occupancy(self.table, self.gamma).sum(axis=1)
-        return difference(Scores(float(occupancy[occupancy > 0] @ advantages[occupancy > 0]), np.zeros(0)), 0.95)
-
-    @cached_property
-    def _q(self) -> Floats:
-        return self.mdp.q(self.table, self.gamma)
 
 
 def difference(scores: Scores, level: float, trusted: bool = True, rounding: float = 1e-12) -> Difference:

@@ -1,6 +1,7 @@
 """Rules that turn value functions into a choice among the actions that a log supports."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import special
@@ -54,9 +55,16 @@ class Rule:
 
     def probs(self, states: States, masks: Bools | None = None) -> Floats:
         """(states, menu). A row is all 0 where no action is supported."""
+        if masks is None and not self.functions:
+            return self._probs_by_cell[self.cells(states)]
         scores = self.table[self.cells(states)] + sum(_on_menu(q, states, self.support.menu) for q in self.functions)
-        if masks is not None:
-            scores[~masks] = -np.inf
+        return self._choose(scores if masks is None else np.where(masks, scores, -np.inf))
+
+    @cached_property
+    def _probs_by_cell(self) -> Floats:
+        return self._choose(self.table)
+
+    def _choose(self, scores: Floats) -> Floats:
         probs, rows = np.zeros(scores.shape), np.flatnonzero(np.isfinite(scores).any(axis=1))
         if self.temperature:
             probs[rows] = special.softmax(scores[rows] / self.temperature, axis=1)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from offeval.arrays import Encoded, Floats
+from offeval.arrays import Floats, Ints
 from offeval.estimators import Estimator, Fit
 from offeval.estimators.bounds import plausible_values
 from offeval.estimators.moments import sums_by
@@ -14,6 +14,7 @@ from offeval.estimators.priors import average_level
 from offeval.functions import LinearFunction, PairFunction
 from offeval.functions.additive import StateAndActionIndicators
 from offeval.functions.tabular import logged_pairs, suits_a_table
+from offeval.improvement.backups import next_values
 from offeval.improvement.support import Support
 from offeval.policies import WeightedActions
 from offeval.policies.factored import can_be_listed
@@ -37,8 +38,9 @@ class CautiousTable(Estimator):
         prior = problem.shared("logged values", lambda: _logged_values(problem))
         fit = PooledTable(prior).fit(target)
         assert fit.q is not None
-        backups = rows.rewards + problem.discounts * fit.q.average(rows.next_states, target.next_actions)[:, 0]
-        spread = float(np.sqrt(rows.weights @ (backups - prior.at(rows.states, rows.actions)[:, 0]) ** 2))
+        backups = rows.rewards + problem.discounts * next_values(target, fit.q)
+        usual = problem.shared("logged values of rows", lambda: prior.at(rows.states, rows.actions)[:, 0])
+        spread = float(np.sqrt(rows.weights @ (backups - usual) ** 2))
         doubts, noise, scores = spread * (counts == 0), fit.diagnostics["row_noise"], fit.scores
         doubts[:-1, ~counts.any(axis=0)] = np.ptp(plausible_values(problem))  # an action that was never logged at all
         if self.is_noiseless:
@@ -82,13 +84,14 @@ def _flows(target: Target, fit: Fit) -> Floats:
     problem, schema, states = target.problem, target.problem.data.action_schema, Support.by_state(target.problem).cells
     assert fit.visits is not None
 
-    def into(matrix: Encoded, choices: WeightedActions, weights: Floats) -> Floats:
-        cells = states.find(matrix)[:, None] % (len(states) + 1) * schema.size + schema.indices(choices.actions)
+    def into(places: Ints, choices: WeightedActions, weights: Floats) -> Floats:
+        cells = places[:, None] % (len(states) + 1) * schema.size + schema.indices(choices.actions)
         shares = (weights[:, None] * choices.weights).ravel()
         return sums_by(cells.ravel(), shares, (len(states) + 1) * schema.size)
 
+    following = problem.shared("next cells", lambda: states.find(problem.rows.next_states))
     onward = problem.rows.weights * problem.discounts * fit.visits.onward
-    flows = into(problem.starts.states, target.start_actions, problem.starts.weights)
-    flows = (flows + into(problem.rows.next_states, target.next_actions, onward)).reshape(-1, schema.size)
+    flows = into(states.find(problem.starts.states), target.start_actions, problem.starts.weights)
+    flows = (flows + into(following, target.next_actions, onward)).reshape(-1, schema.size)
     flows[-1] = np.eye(1, schema.size) * flows[-1].sum()
     return flows

@@ -298,7 +298,16 @@ def test_the_policy_acts_in_an_env_with_states_that_the_log_lacks():
 
 
 @pytest.mark.parametrize(
-    "setting", [{"step": 2}, {"step": "big"}, {"held_out": 0}, {"held_out": "a"}, {"iterations": 0}, {"level": 1}]
+    "setting",
+    [
+        {"step": 2},
+        {"step": "big"},
+        {"held_out": 0},
+        {"held_out": "a"},
+        {"iterations": 0},
+        {"level": 1},
+        {"device": "abacus"},
+    ],
 )
 def test_bad_settings_are_named(setting):
     with pytest.raises(SettingError, match=next(iter(setting))):

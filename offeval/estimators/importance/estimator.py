@@ -1,11 +1,11 @@
-"""`ImportanceSampling`: its settings, and the terms that its weights multiply."""
+"""`ImportanceSampling`: its settings, and the way from weights and terms to a fit."""
 
 from dataclasses import asdict, dataclass, replace
 from typing import Literal
 
 import numpy as np
 
-from offeval.arrays import Bools, Encoded, Floats, Ints, slices
+from offeval.arrays import Floats
 from offeval.errors import SettingError, SolveError
 from offeval.estimators.bounds import widened
 from offeval.estimators.default import default_class
@@ -13,13 +13,12 @@ from offeval.estimators.estimator import Estimator, Fit
 from offeval.estimators.importance import checks
 from offeval.estimators.importance.behaviour import BehaviorSource, behavior_log_probs, target_log_probs
 from offeval.estimators.importance.episodes import WholeEpisodes
+from offeval.estimators.importance.terms import Tail, terms
 from offeval.estimators.importance.weights import Weights
 from offeval.estimators.minimax import MinimaxQ
 from offeval.estimators.priors import average_level
 from offeval.estimators.sources import Source, function_from
-from offeval.functions.bellman import by_step
 from offeval.inference import Scores
-from offeval.policies import WeightedActions
 from offeval.problem import Problem, Target
 
 NEGLIGIBLE_TAIL = 1e-4
@@ -81,7 +80,7 @@ class ImportanceSampling(Estimator):
         tail_shares = tail.at_starts + weights.returns(counts * problem.gamma * tail.after_rows)
         tail_share = min(1.0, float(episodes.shares @ tail_shares))
         source = self.q if self.q is not None or tail_share < NEGLIGIBLE_TAIL else self._tail_source(problem)
-        at_starts, at_rows = self._terms(target, episodes, tail, source)
+        at_starts, at_rows = terms(target, episodes, tail, source, is_doubly_robust=self.q is not None)
         health = checks.Health.of(weights, problem.gamma)
         scores = episodes.scores(problem, at_starts + weights.returns(counts * at_rows))
         scores = scores.with_doubt(weights.missing_range(counts * at_rows, health.mean_weight))
@@ -117,67 +116,6 @@ class ImportanceSampling(Estimator):
                 "Check the behaviour's probabilities, or set self_normalised=True."
             )
         return weights
-
-    def _terms(
-        self, target: Target, episodes: WholeEpisodes, tail: "Tail", source: Source | None
-    ) -> tuple[Floats, Floats]:
-        """What each start and each row adds before it is weighted: a reward, or with q a Bellman error."""
-        rows, firsts, steps = episodes.rows, episodes.first_rows, episodes.index.steps
-        if source is None:
-            return np.zeros(len(firsts)), rows.rewards
-        values = Values(target, source, is_cross_fitted=self.q is not None)
-        starts, onward = (tail.at_starts, tail.after_rows) if self.q is None else (1.0, 1.0 * ~episodes.is_final)
-        at_starts = values.of_states(starts, firsts.states, firsts.masks, firsts.episodes, np.zeros(len(firsts), int))
-        following = values.of_states(onward, rows.next_states, rows.next_masks, rows.episodes, steps + 1)
-        at_rows = rows.rewards + target.problem.gamma * following
-        if self.q is not None:
-            at_rows -= values.of_choices(rows.states, WeightedActions.certain(rows.actions), rows.episodes, steps)
-        return at_starts, at_rows
-
-
-@dataclass(frozen=True, eq=False)
-class Tail:
-    """The share of the future that no usable row tells of, at each episode's start and after each row."""
-
-    at_starts: Floats
-    after_rows: Floats
-
-    @staticmethod
-    def of(episodes: WholeEpisodes, known: Floats) -> "Tail":
-        after_rows = np.roll(1 - known, -1)
-        after_rows[episodes.index.last_rows] = 1
-        return Tail(1 - known[episodes.index.first_rows], after_rows * ~episodes.is_final)
-
-
-@dataclass(frozen=True, eq=False)
-class Values:
-    """A q function on an episode's rows, each at its own step; where it can be, one fitted without that episode."""
-
-    target: Target
-    source: Source
-    is_cross_fitted: bool
-
-    def of_states(
-        self, shares: Floats | float, states: Encoded, masks: Bools | None, episodes: Ints, steps: Ints
-    ) -> Floats:
-        """`shares` times q(s, π). The policy is asked only where the share is above 0."""
-        values = shares * np.ones(len(states))
-        if (asked := np.flatnonzero(values)).size:
-            choices = self.target.actions_at(states[asked], None if masks is None else masks[asked], "episode actions")
-            values[asked] *= self.of_choices(states[asked], choices, episodes[asked], steps[asked])
-        return values
-
-    def of_choices(self, states: Encoded, choices: WeightedActions, episodes: Ints, steps: Ints) -> Floats:
-        problem, values = self.target.problem, np.empty(len(states))
-        has_folds = self.is_cross_fitted and problem.folds > 1
-        for fold in range(problem.folds) if has_folds else [None]:
-            q = function_from(self.source, "q", self.target, fold)
-            members = np.flatnonzero(problem.episode_folds[episodes] == fold) if has_folds else np.arange(len(states))
-            for part in slices(len(members), problem.steps):
-                rows = members[part]
-                columns = by_step(problem, q.average(states[rows], choices[rows]))
-                values[rows] = columns[np.arange(len(rows)), steps[rows] if problem.horizon else 0]
-        return values
 
 
 def _with_share_of_error(scores: Scores, borrowed: Scores, share: float) -> Scores:
