@@ -2,7 +2,7 @@
 
 import glob
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -32,7 +32,9 @@ def connect() -> Iterator[tuple[Any, Path]]:
     import duckdb
 
     with TemporaryDirectory() as scratch, duckdb.connect(config={**_SETTINGS, "temp_directory": scratch}) as database:
-        database.execute("SET enable_progress_bar = false; SET TimeZone = 'UTC'")
+        database.execute("SET TimeZone = 'UTC'")
+        with suppress(duckdb.InvalidInputException):  # in a notebook without ipywidgets the bar is off, and locked
+            database.execute("SET enable_progress_bar = false")
         yield database, Path(scratch)
 
 
