@@ -37,11 +37,15 @@ def usable_or_cpu(device: str) -> str:
 
 
 def on_device(array: Array, device: str) -> Array:
-    if device == CPU:
-        return on_host(array)
+    return on_host(array) if device == CPU else tensor_on(array, device)
+
+
+def tensor_on(array: Array, device: Any, dtype: Any = None) -> Any:
     import torch
 
-    return array.to(device) if _is_tensor(array) else torch.asarray(np.array(array), device=device)
+    # PyTorch takes neither arrays that are read-only nor those that run backwards.
+    tensor = array if _is_tensor(array) else torch.from_numpy(np.require(array, requirements=["C", "W"]))
+    return tensor.to(device, dtype)
 
 
 def on_host(array: Array) -> Any:
@@ -49,14 +53,10 @@ def on_host(array: Array) -> Any:
 
 
 def beside(array: Array, other: Array) -> Array:
-    """`array` where `other` is and, unless it holds places or flags, in the precision of `other`."""
-    if not _is_tensor(other):
-        array = on_host(array)
-        return array.astype(other.dtype, copy=False) if array.dtype.kind == "f" else array
-    if _is_tensor(array):
-        return array.to(other)
-    precision = other.dtype if array.dtype.kind == "f" else None
-    return library_of(other).asarray(np.array(array), dtype=precision, device=other.device)
+    """Real numbers, where `other` is and in its precision."""
+    if _is_tensor(other):
+        return tensor_on(array, other.device, other.dtype)
+    return on_host(array).astype(other.dtype, copy=False)
 
 
 def library_of(array: Array) -> Any:

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from offeval import improvement
-from offeval.cli.evaluate import Effort, Gamma, Seed, TrustCode
+from offeval.cli.evaluate import Device, Effort, Gamma, Seed, TrustCode
 from offeval.cli.log_options import LogSource, reads_log
 from offeval.cli.outputs import AsJson, Overwrite, announce, check_outputs
 from offeval.cli.policy_option import SAVED_SUFFIX, columns_needed, load_policies
@@ -32,6 +32,7 @@ def improve(
     level: Annotated[float, typer.Option(metavar="P", help="The intervals' confidence level.")] = 0.95,
     seed: Seed = 0,
     effort: Annotated[Effort, typer.Option(help="How much time to spend on accuracy.")] = Effort.default,
+    device: Device = "cpu",
     trust_code: TrustCode = False,
     as_json: AsJson = False,
     overwrite: Overwrite = False,
@@ -50,7 +51,7 @@ def improve(
     with redirect_stdout(sys.stderr):
         data = log.load(keep=columns_needed([policy]))
         [start] = load_policies([policy], data, trust_code).values()
-        settings = {"held_out": held_out, "iterations": iterations, "level": level, "seed": seed}
+        settings = {"held_out": held_out, "iterations": iterations, "level": level, "seed": seed, "device": device}
         result = improvement.improve(data, start, gamma=gamma, effort=effort.value, **settings)  # type: ignore[arg-type]
     if save:
         result.save(save, overwrite=overwrite)

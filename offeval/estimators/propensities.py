@@ -6,7 +6,8 @@ from functools import partial
 from typing import TypeAlias
 
 import numpy as np
-from scipy import optimize, special
+import scipy
+from scipy import special
 
 from offeval.arrays import Bools, Encoded, Floats, slices
 from offeval.data.rows import Transitions
@@ -110,7 +111,7 @@ def fit_logistic(schema: Schema, features: Features, rows: Transitions, masks: B
 
     # Stopping short only costs fit, which the held-out rows then count against this model.
     start = np.zeros(inputs.shape[1] * schema.size)
-    best = optimize.minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 40}).x
+    best = scipy.optimize.minimize(loss, start, jac=True, method="L-BFGS-B", options={"maxiter": 40}).x
     return whitening @ best.reshape(-1, schema.size)
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import optimize
+import scipy
 
 from offeval.arrays import Floats
 from offeval.errors import SolveError
@@ -26,7 +26,7 @@ class Constraints:
         distances = shortfall / lengths
         system = np.vstack([(normals / lengths[:, None]).T, np.clip(distances / distances.max(), -1e12, None)])
         goal = np.r_[np.zeros(steps.shape[1]), 1.0]
-        residual = system @ optimize.nnls(system, goal, maxiter=20 * sum(system.shape))[0] - goal
+        residual = system @ scipy.optimize.nnls(system, goal, maxiter=20 * sum(system.shape))[0] - goal
         if -residual[-1] < 1e-14:
             raise SolveError("No function of the class meets the constraints. Drop one, or choose a richer class.")
         return x - steps @ residual[:-1] * (distances.max() / residual[-1])

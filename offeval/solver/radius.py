@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from scipy import optimize
+import scipy
 
 from offeval.arrays import Floats
 
@@ -39,4 +39,4 @@ def ridge_by_search(norm_at: Callable[[float], float], radius: float) -> float:
     low, high = np.log(RIDGE_RANGE)
     if excess(low) <= 0:
         return 0.0
-    return math.exp(high if excess(high) >= 0 else optimize.brentq(excess, low, high, xtol=TOLERANCE))
+    return math.exp(high if excess(high) >= 0 else scipy.optimize.brentq(excess, low, high, xtol=TOLERANCE))

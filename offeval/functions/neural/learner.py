@@ -5,6 +5,7 @@ import torch
 from torch import nn
 
 from offeval.arrays import Encoded, Floats
+from offeval.devices import beside, on_host
 from offeval.errors import SolveError
 from offeval.functions.neural import modules
 from offeval.functions.neural.descent import Descent
@@ -41,8 +42,8 @@ class Learner:
     @torch.no_grad()
     def predict(self, states: Encoded, actions: Encoded) -> Floats:
         """(pairs, outputs)."""
-        outputs = (
-            self.head(modules.forward(self.body, *self.architecture.inputs(states, actions), self.device)).cpu().numpy()
+        outputs = on_host(
+            self.head(modules.forward(self.body, *self.architecture.inputs(states, actions), self.device))
         )
         if not np.isfinite(outputs).all():
             raise SolveError("The network's training diverged. Lower learning_rate, or normalise the module's layers.")
@@ -54,7 +55,7 @@ class Learner:
         batches = (np.array_split(array, steps) for array in (*self.architecture.inputs(states, actions), targets))
         for batch_states, batch_actions, batch_targets in zip(*batches, strict=True):
             outputs = self.head(modules.forward(self.body, batch_states, batch_actions, self.device))
-            wanted = torch.as_tensor(batch_targets, dtype=outputs.dtype, device=self.device)
+            wanted = beside(batch_targets, outputs)
             progress = (self.descent.optimiser.steps + 0.5) / self.steps
             rate = self.rate * min(progress / WARM_UP, 1, (1 - progress) / COOL_DOWN)
             self.descent.step(nn.functional.mse_loss(outputs, wanted), rate)

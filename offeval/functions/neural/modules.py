@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from offeval.arrays import Floats, slices
+from offeval.devices import on_host, tensor_on
 from offeval.errors import SettingError
 
 CHANNELS = (16, 32, 32, 32, 32)
@@ -81,25 +82,25 @@ def load(body: nn.Module, weights: tuple[Floats, ...]) -> nn.Module:
 
 
 def weights_of(body: nn.Module) -> tuple[Floats, ...]:
-    return tuple(tensor.cpu().numpy().copy() for tensor in body.state_dict().values())
+    return tuple(on_host(tensor).copy() for tensor in body.state_dict().values())
 
 
 def forward(body: nn.Module, states: Floats, actions: Floats, device: str) -> Tensor:
     """(pairs, features)."""
-    return body(*(torch.as_tensor(part, device=device) for part in (states, actions))).reshape(len(states), -1)
+    return body(*(tensor_on(part, device) for part in (states, actions))).reshape(len(states), -1)
 
 
 @torch.no_grad()
 def features(body: nn.Module, states: Floats, actions: Floats, device: str) -> Floats:
     parts = slices(len(states), CELLS_PER_ROW + states[0].size)
-    return np.concatenate([forward(body, states[part], actions[part], device).cpu().numpy() for part in parts])
+    return np.concatenate([on_host(forward(body, states[part], actions[part], device)) for part in parts])
 
 
 @torch.no_grad()
 def feature_count(body: nn.Module, states: Floats, actions: Floats, device: str) -> int:
     call = f"It is called as module(states, actions), here on float tensors of shapes {states.shape}, {actions.shape}"
     try:
-        answer = body(*(torch.as_tensor(part, device=device) for part in (states, actions)))
+        answer = body(*(tensor_on(part, device) for part in (states, actions)))
     except (TypeError, RuntimeError, IndexError) as error:
         raise SettingError(f"The module failed: {error}. {call}.") from error
     if not (isinstance(answer, Tensor) and answer.shape[:1] == (len(states),) and answer.isfinite().all()):

@@ -56,6 +56,10 @@ class Network:
         length = float(np.linalg.norm(self.features(states, actions)) / np.sqrt(len(states)))
         return replace(self, scale=self.scale / (length or 1))
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker's device may not be there where its answer goes."""
+        return {name: value for name, value in vars(self).items() if name != "_running"}
+
     @cached_property
     def _running(self) -> tuple[Any, str]:
         from offeval.functions.neural import modules
