@@ -118,9 +118,8 @@ def encode_episodes(episodes: Episodes, initial_observations: Any) -> tuple[Enco
         episodes.origin,
     )
     states, last_rows = encoder.states(episodes.observations, "observations"), index.last_rows
-    following = np.arange(1, len(states) + 1)
-    following[last_rows] = last_rows
-    next_states = take(states, following)
+    next_states = np.ascontiguousarray(np.roll(states, -1, axis=0))
+    next_states[last_rows] = states[last_rows]
     if finals is not None:
         final_states = encoder.states(finals, "next_observations", last_rows[has_final])
         next_states = next_states.astype(np.result_type(states, final_states), copy=False)
@@ -139,7 +138,7 @@ def encode_episodes(episodes: Episodes, initial_observations: Any) -> tuple[Enco
         action_masks=episodes.action_masks,
     )
     if rows.masks is not None:
-        next_masks = rows.masks[following]
+        next_masks = np.roll(rows.masks, -1, axis=0)
         next_masks[last_rows] = masks_at(next_states[last_rows], rows)
         rows = replace(rows, next_masks=next_masks)
     if given_starts is not None:

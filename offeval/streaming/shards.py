@@ -1,10 +1,8 @@
 """A shard: some whole episodes of a log, and all that it takes to read them as the whole log would be read."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
-
-import numpy as np
 
 from offeval.arrays import Floats
 from offeval.data import Dataset
@@ -55,11 +53,10 @@ class Shard:
         data = self.reading.dataset(self.source)
         if data.episodes is None or len(data.episodes) != len(self.last_weights):
             raise changed_since_opening(data.origin.name)
-        weights = np.ones(len(data.logged))
-        weights[data.episodes.last_rows] = self.last_weights
-        if not weights.any():
+        data.logged.weights[data.episodes.last_rows] = self.last_weights
+        if not data.logged.weights.any():
             raise data.origin.error("a shard has no row with a known successor. Raise shard_rows, or load the log.")
-        return replace(data, logged=replace(data.logged, weights=weights))
+        return data
 
 
 def rows_in_a_shard(cells_per_row: float) -> int:

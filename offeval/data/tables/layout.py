@@ -160,5 +160,6 @@ def _fill(space: spaces.Space[Any], columns: Iterator[Column], origin: Origin) -
         return tuple(_fill(part, columns, origin) for part in space.spaces)
     if has_text(space):
         return _labels(next(columns), True, origin)
-    matrix = np.stack([numbers(next(columns), origin) for _ in range(Schema(space).width)], axis=1)
+    arrays = [numbers(next(columns), origin) for _ in range(Schema(space).width)]
+    matrix = arrays[0] if len(arrays) == 1 else np.stack(arrays, axis=1)
     return matrix.reshape(len(matrix), *(space.shape or ()))

@@ -50,7 +50,7 @@ def find_runs(
     strides = np.diff(counts)
     if ids is None:
         is_new = is_new | (strides <= 0)
-    stride = _stride(strides[~is_new], steps.name, origin, notes)
+    stride = 1 if (~is_new & (strides == 1)).any() else _stride(strides[~is_new], steps.name, origin, notes)
     is_gap = ~is_new & (strides > stride)
     if is_gap.any():
         first = origin.row_name(int(origin.row_numbers(is_gap.argmax() + 1)))
@@ -85,8 +85,10 @@ def _step_counts(steps: Column) -> Ints | None:
 
 
 def _stride(strides: Ints, name: str, origin: Origin, notes: list[str]) -> int:
-    if not len(strides) or (stride := int(strides.min())) == 1:
+    """The size of a step, where no two rows of an episode are 1 apart."""
+    if not len(strides):
         return 1
+    stride = int(strides.min())
     if len(strides) < 2 or (strides % stride).any() or (strides == stride).mean() <= 0.5:
         raise origin.error(f"no two steps follow each other, so that every row stands alone. {_AS_TIME}", column=name)
     notes.append(f"{name!r} rises by {stride} from row to row; that was taken for one step.")
