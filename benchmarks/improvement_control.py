@@ -98,7 +98,7 @@ def timed(function, *arguments, **options):
     return function(*arguments, **options), time.process_time() - started
 
 
-def masks(seeds=6):
+def masks(seeds=3):
     """Small logs of the discrete pendulum, from a good start. The masks forbid nothing, but bar a plain model."""
     system, start = Pendulum(is_discrete=True), swing_up(0.1)
     sizes = [(12, 60), (18, 100), (130, 60), (200, 20)]

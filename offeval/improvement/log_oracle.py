@@ -16,7 +16,6 @@ from offeval.estimators.minimax_base import Minimax
 from offeval.estimators.returns import bellman_errors, start_values
 from offeval.estimators.support import outside_neighbourhoods
 from offeval.functions import FittedFunction, Kernel, PairFunction
-from offeval.improvement.backups import next_values
 from offeval.improvement.oracle import ROUNDING, Oracle, difference, on_arrays
 from offeval.improvement.support import Support
 from offeval.improvement.table import CautiousTable, fits_in_a_table
@@ -162,7 +161,10 @@ class LogOracle(Oracle):
     def _visited_value(self, acting: Target, flows: Floats) -> float:
         """This policy's q under the actions of `acting`, summed over the starts and the flows out of the rows."""
         problem, q = self.target.problem, self.q_function.function
-        return float(problem.starts.weights @ start_values(acting, q) + flows @ next_values(acting, q))
+        total = problem.starts.weights @ start_values(acting, q)
+        for block in problem.blocks(q.width):
+            total += flows[block.span] @ q.expected(block.next_states, acting.next_actions[block.span])[:, 0]
+        return float(total)
 
     def _for_users(self, function: PairFunction) -> FittedFunction:
         data = self.target.problem.data

@@ -13,8 +13,8 @@ from offeval.estimators.pooled import PooledTable
 from offeval.estimators.priors import average_level
 from offeval.functions import LinearFunction, PairFunction
 from offeval.functions.additive import StateAndActionIndicators
+from offeval.functions.bellman import bellman_errors
 from offeval.functions.tabular import logged_pairs, suits_a_table
-from offeval.improvement.backups import next_values
 from offeval.improvement.support import Support
 from offeval.policies import WeightedActions
 from offeval.policies.factored import can_be_listed
@@ -34,13 +34,13 @@ class CautiousTable(Estimator):
     """Take each pair's outcome, and the logged starts, as exact. Only unseen pairs then leave a doubt."""
 
     def fit(self, target: Target) -> Fit:
-        problem, rows, counts = target.problem, target.problem.rows, Support.by_state(target.problem).counts
+        problem, counts = target.problem, Support.by_state(target.problem).counts
         prior = problem.shared("logged values", lambda: _logged_values(problem))
         fit = PooledTable(prior).fit(target)
         assert fit.q is not None
-        backups = rows.rewards + problem.discounts * next_values(target, fit.q)
-        usual = problem.shared("logged values of rows", lambda: prior.at(rows.states, rows.actions)[:, 0])
-        spread = float(np.sqrt(rows.weights @ (backups - usual) ** 2))
+        sample = problem.sample
+        surprises = bellman_errors(target, fit.q, sample) + fit.q.logged(sample) - prior.logged(sample)
+        spread = float(np.sqrt(np.average(surprises[:, 0] ** 2, weights=sample.rows.weights)))
         doubts, noise, scores = spread * (counts == 0), fit.diagnostics["row_noise"], fit.scores
         doubts[:-1, ~counts.any(axis=0)] = np.ptp(plausible_values(problem))  # an action that was never logged at all
         if self.is_noiseless:
