@@ -54,3 +54,7 @@ def policy_for(states: int | None, seed: int = 0) -> oe.Policy:
         return oe.Policy.from_table(rng.dirichlet(np.full(4, 3), states))
     slopes = 0.3 * rng.normal(size=WIDTH)
     return oe.Policy.from_probs(lambda seen: 0.5 + 0.2 * np.tanh(seen @ slopes)[:, None] * [1, -1])
+
+
+RING_POLICY, DRIFT_POLICY = policy_for(1_000), policy_for(None)
+"""For the command line."""
