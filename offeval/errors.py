@@ -1,6 +1,8 @@
-"""The errors that offeval raises on purpose. Each message names the cause and the mend."""
+"""The errors that offeval raises on purpose, and the commonest checks. Each message names the cause and the mend."""
 
 import importlib
+import math
+from numbers import Integral, Real
 from types import ModuleType
 
 
@@ -36,3 +38,14 @@ def import_extra(module: str, extra: str) -> ModuleType:
         raise MissingExtraError(
             f'This needs {module}, which could not be imported. From the offeval checkout: pip install ".[{extra}]"'
         ) from error
+
+
+def check_count(count: object, name: str, least: int = 1, most: float = math.inf) -> None:
+    if isinstance(count, bool) or not isinstance(count, Integral) or not least <= int(count) <= most:
+        allowed = f"of {least} or more" if most == math.inf else f"from {least} to {most:,}"
+        raise SettingError(f"{name} must be a whole number {allowed}, not {count!r}.")
+
+
+def check_gamma(gamma: object) -> None:
+    if not isinstance(gamma, Real) or not 0 <= float(gamma) <= 1:
+        raise SettingError(f"gamma must be a number from 0 to 1, not {gamma!r}.")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from offeval.arrays import Encoded, Floats
-from offeval.errors import SettingError, import_extra
+from offeval.errors import SettingError, check_count, import_extra
 from offeval.estimators.estimator import Estimator, Fit
 from offeval.estimators.returns import bellman_errors, influence_of, start_values
 from offeval.functions.embedding import Embedding
@@ -15,7 +15,6 @@ from offeval.functions.pair_functions import PointwiseFunction
 from offeval.inference import Finding, Scores
 from offeval.problem import Problem, Target
 from offeval.spaces import Schema
-from offeval.truth.checks import check_count
 
 LEFT_UNCOUNTED = 0.01
 """The share of the discounted future that the backups may leave out."""

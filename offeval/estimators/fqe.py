@@ -1,12 +1,11 @@
 """Fitted Q evaluation: regress r + γ q(s′, π) on (s, a), again and again."""
 
 import math
-import numbers
 from dataclasses import KW_ONLY, dataclass, replace
 
 import numpy as np
 
-from offeval.errors import SettingError
+from offeval.errors import SettingError, check_count
 from offeval.estimators import learned
 from offeval.estimators.bounds import plausible_values
 from offeval.estimators.equations import BellmanMoments
@@ -42,8 +41,8 @@ class FQE(Estimator):
     def __post_init__(self) -> None:
         if not isinstance(self.functions, FunctionClass):
             raise SettingError("functions must be a class such as Tabular(), Linear(features), Kernel() or Neural().")
-        if self.backups is not None and not (isinstance(self.backups, numbers.Integral) and self.backups >= 1):
-            raise SettingError(f"backups must be a whole number, 1 or more, not {self.backups!r}.")
+        if self.backups is not None:
+            check_count(self.backups, "backups")
         if self.backups is not None and isinstance(self.functions, Neural) and self.functions.steps is not None:
             raise SettingError("backups and Neural's steps both set the length of the training. Give only one.")
 

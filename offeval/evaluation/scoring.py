@@ -10,12 +10,11 @@ from scipy import stats
 
 from offeval.arrays import Floats
 from offeval.data import Dataset
-from offeval.errors import SettingError
+from offeval.errors import SettingError, check_count
 from offeval.estimators import Estimator
 from offeval.evaluation.evaluate import compare
 from offeval.inference import Estimate
 from offeval.problem import Effort
-from offeval.truth.checks import check_count
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ import numpy as np
 
 from offeval.arrays import Encoded, Floats, Ints, draw_columns
 from offeval.devices import CPU, Array, library_of, tiles
-from offeval.errors import SettingError
+from offeval.errors import SettingError, check_count
 from offeval.functions.embedding import Embedding, scaled_squared_distances
 from offeval.functions.features import FeatureMap, FunctionClass, product
 from offeval.functions.tabular import suits_a_table
@@ -39,8 +39,8 @@ class Kernel(FunctionClass):
     bandwidth: float = 1.0
 
     def __post_init__(self) -> None:
-        if self.centres is not None and not 1 <= self.centres <= MOST_CENTRES:
-            raise SettingError(f"centres must be from 1 to {MOST_CENTRES}, not {self.centres}.")
+        if self.centres is not None:
+            check_count(self.centres, "centres", most=MOST_CENTRES)
         if not 0 < self.bandwidth < np.inf:
             raise SettingError(f"bandwidth must be a positive number, not {self.bandwidth}.")
 

@@ -9,13 +9,12 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from offeval.arrays import Floats
-from offeval.errors import SettingError
+from offeval.errors import SettingError, check_count
 from offeval.evaluation.saving import saveable
-from offeval.improvement.oracle import ROUNDING, Oracle, difference
+from offeval.improvement.oracle import ROUNDING, Oracle
 from offeval.improvement.policy import ImprovedPolicy
 from offeval.improvement.rules import Rule, menu_table
 from offeval.inference import Difference
-from offeval.truth.checks import check_count
 
 StepSize: TypeAlias = Literal["search", "textbook"] | float
 
@@ -122,7 +121,7 @@ def _foreseen_bound(share: float, first: Step, second: Step) -> float:
 def _try(oracle: Oracle, rule: Rule, share: float, level: float) -> Taken:
     after = oracle.about(ImprovedPolicy.after(oracle.policy, rule, share))
     scores = after.scores - oracle.scores
-    gain = difference(scores, level, rounding=ROUNDING * abs(oracle.scores.value))
+    gain = Difference.of(scores, level, rounding=ROUNDING * abs(oracle.scores.value))
     return after, Step(share, gain, after.scores.value)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from offeval.arrays import Floats
 from offeval.functions import FittedFunction
 from offeval.functions.pair_functions import TableFunction
-from offeval.improvement.oracle import Oracle, difference
+from offeval.improvement.oracle import Oracle
 from offeval.improvement.support import Support
 from offeval.inference import Difference, Scores
 from offeval.policies import Policy, as_policy
@@ -64,7 +64,7 @@ class ExactOracle(Oracle):
     def policy_advantage(self, candidate: Any) -> Difference:
         advantages = ((self.mdp.table(as_policy(candidate)) - self.table) * self._q).sum(axis=1)
         occupancy = self.mdp.occupancy(self.table, self.gamma).sum(axis=1)
-        return difference(Scores(float(occupancy[occupancy > 0] @ advantages[occupancy > 0]), np.zeros(0)), 0.95)
+        return Difference.of(Scores(float(occupancy[occupancy > 0] @ advantages[occupancy > 0]), np.zeros(0)), 0.95)
 
     @cached_property
     def _q(self) -> Floats:

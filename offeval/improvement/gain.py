@@ -13,7 +13,7 @@ from offeval.estimators.model_based import CRITIC, Model
 from offeval.estimators.returns import returns_of
 from offeval.improvement.log_oracle import LogOracle
 from offeval.improvement.masks import with_masks_in_policy
-from offeval.improvement.oracle import ROUNDING, difference
+from offeval.improvement.oracle import ROUNDING
 from offeval.improvement.simulation import SimulatedOracle, needs_model
 from offeval.improvement.table import CautiousTable, fits_in_a_table
 from offeval.inference import Difference, Estimate, Finding, Scores
@@ -48,7 +48,7 @@ def plain_gain(new: LogOracle, old: LogOracle) -> Judgement:
     exact, visits = new.scores - old.scores, [oracle.fit.visits for oracle in (new, old)]
     endless = next(filter(None, (check_ending(new.target.problem, each) for each in visits if each)), None)
     if endless:
-        return difference(exact, new.level, trusted=False), (endless, NOISELESS)
+        return Difference.of(exact, new.level, trusted=False), (endless, NOISELESS)
     if not exact.interval(new.level)[0] > 0:
         return Difference(exact.value, exact.interval(new.level), True, "cannot tell"), (NOISELESS,)
     sampled = CautiousTable().fit(new.target).scores - CautiousTable().fit(old.target).scores
@@ -98,7 +98,7 @@ def _verdict(scores: Scores, answers: list[Estimate], counted: set[str]) -> Judg
     in_model = [answer.diagnostics.get("model_value", np.nan) for answer in answers]
     if scores.value > 0 and in_model[0] < in_model[1]:
         findings.append(MODEL_DISSENTS)
-    return difference(scores, answers[0].level, not findings, ROUNDING * abs(answers[1].value)), tuple(findings)
+    return Difference.of(scores, answers[0].level, not findings, ROUNDING * abs(answers[1].value)), tuple(findings)
 
 
 def _influence(chooser: LogOracle, target: Target, fit: Fit) -> Floats:

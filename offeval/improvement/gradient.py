@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from typing import Any
 
 from offeval.arrays import Bools, Encoded, slices
-from offeval.errors import PolicyError
+from offeval.errors import PolicyError, check_count
 from offeval.improvement.log_oracle import LogOracle
 from offeval.policies import Policy, as_policy
 from offeval.policies.networks import ROW_CELLS
 from offeval.policies.torch_network import TorchNetwork
 from offeval.spaces import Schema
-from offeval.truth.checks import check_count
 
 
 def policy_gradient(oracle: LogOracle, module: Any, optimizer: Any, *, iterations: int) -> Iterator[LogOracle]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from offeval.data import Dataset
-from offeval.errors import PolicyError, SettingError
+from offeval.errors import PolicyError, SettingError, check_count
 from offeval.estimators import Estimator
 from offeval.estimators.checks import notes_on_log
 from offeval.estimators.holdout import split
@@ -22,7 +22,6 @@ from offeval.improvement.table import CautiousTable, is_noiseless
 from offeval.inference import Difference, Finding
 from offeval.policies import Policy
 from offeval.problem import Effort, Problem, Target
-from offeval.truth.checks import check_count
 
 NO_GAIN = Difference(0.0, (0.0, 0.0), True, "cannot tell")
 MORE_DATA = "Log more episodes, with more variety in their actions."

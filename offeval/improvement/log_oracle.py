@@ -16,7 +16,7 @@ from offeval.estimators.minimax_base import Minimax
 from offeval.estimators.returns import bellman_errors, start_values
 from offeval.estimators.support import outside_neighbourhoods
 from offeval.functions import FittedFunction, Kernel, PairFunction
-from offeval.improvement.oracle import ROUNDING, Oracle, difference, on_arrays
+from offeval.improvement.oracle import ROUNDING, Oracle, on_arrays
 from offeval.improvement.support import Support
 from offeval.improvement.table import CautiousTable, fits_in_a_table
 from offeval.inference import Difference, Scores
@@ -143,7 +143,7 @@ class LogOracle(Oracle):
         scores = Scores(scale * slope, scale / NUDGE * step.influence, scale / NUDGE * step.fitting)
         outside = max(outside_neighbourhoods(acting, solver.fit.visits).share for acting in (self.target, other))
         rounding = ROUNDING * scale * abs(solver.fit.scores.value)
-        return difference(scores, self.level, outside <= MOST_UNSUPPORTED, rounding)
+        return Difference.of(scores, self.level, outside <= MOST_UNSUPPORTED, rounding)
 
     def __repr__(self) -> str:
         return f"LogOracle({self.estimator.name}, {self.target.problem.data!r})"

@@ -8,6 +8,7 @@ import numpy as np
 
 from offeval.data import Dataset, collect
 from offeval.data.rows import EpisodeIndex, Starts, Transitions
+from offeval.errors import check_count
 from offeval.estimators import Measure
 from offeval.improvement.cpi import Step, StepSize, check_step, next_step
 from offeval.improvement.log_oracle import LogOracle, quick_estimator
@@ -16,7 +17,6 @@ from offeval.policies import Policy, as_policy
 from offeval.policies.factored import can_be_listed
 from offeval.problem import Problem, Target
 from offeval.spaces import Schema
-from offeval.truth.checks import check_count
 
 
 @dataclass(frozen=True, eq=False)

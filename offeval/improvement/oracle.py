@@ -86,11 +86,3 @@ def on_arrays(function: Callable[..., Floats], *batches: Batch) -> Any:
     arrays = map_leaves(lambda leaf: to_numpy(leaf) if torch.is_tensor(leaf) else leaf, batches)
     dtype = next((tensor.dtype for tensor in tensors if tensor.is_floating_point()), torch.get_default_dtype())
     return torch.tensor(function(*arrays), dtype=dtype, device=tensors[0].device)
-
-
-def difference(scores: Scores, level: float, trusted: bool = True, rounding: float = 1e-12) -> Difference:
-    """The record of scores that are already a difference."""
-    low, high = interval = scores.interval(level)
-    if trusted and (low > rounding or high < -rounding):
-        return Difference(scores.value, interval, trusted, "better" if low > 0 else "worse")
-    return Difference(scores.value, interval, trusted, "cannot tell")

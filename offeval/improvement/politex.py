@@ -5,11 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from offeval.errors import SettingError
+from offeval.errors import SettingError, check_count
 from offeval.improvement.oracle import Oracle
 from offeval.improvement.policy import ImprovedPolicy
 from offeval.improvement.rules import Rule, menu_table
-from offeval.truth.checks import check_count
 
 
 def politex(oracle: Oracle, *, iterations: int = 20, rate: float = 1.0) -> Iterator[Oracle]:

@@ -100,11 +100,19 @@ class Difference:
 
     @staticmethod
     def between(first: Estimate, second: Estimate, comparisons: int = 1) -> "Difference":
-        """The verdict allows for `comparisons` such differences being looked at; the interval is for this one."""
-        scores, trusted = first.scores - second.scores, first.trusted and second.trusted
-        low, high = scores.interval(1 - (1 - first.level) / comparisons)
-        rounding = 1e-9 * max(abs(first.value), abs(second.value))
+        scores, rounding = first.scores - second.scores, 1e-9 * max(abs(first.value), abs(second.value))
+        return Difference.of(scores, first.level, first.trusted and second.trusted, rounding, comparisons)
+
+    @staticmethod
+    def of(
+        scores: Scores, level: float, trusted: bool = True, rounding: float = 1e-12, comparisons: int = 1
+    ) -> "Difference":
+        """From scores that are already a difference.
+
+        The verdict allows for `comparisons` such differences being looked at; the interval is for this one.
+        """
+        low, high = scores.interval(1 - (1 - level) / comparisons)
         verdict: Literal["better", "worse", "cannot tell"] = "cannot tell"
         if trusted and (low > rounding or high < -rounding):
             verdict = "better" if low > 0 else "worse"
-        return Difference(scores.value, scores.interval(first.level), trusted, verdict)
+        return Difference(scores.value, scores.interval(level), trusted, verdict)

@@ -18,7 +18,7 @@ from offeval.data.formats.reading import Declared
 from offeval.data.rows import EpisodeIndex, Starts, Transitions
 from offeval.data.summary import Summary, summarize, summarize_episodes
 from offeval.data.tables import TableOptions
-from offeval.errors import DataError, SettingError
+from offeval.errors import DataError, SettingError, check_count
 from offeval.spaces import Schema
 from offeval.streaming.agreement import joint_origin
 from offeval.streaming.minari import minari_sources
@@ -74,8 +74,8 @@ def stream(
     the log's width by default. A Dask `client` reads the shards side by side. The other options are those of `load`.
     """
     for option, rows in (("shard_rows", shard_rows), ("sample_rows", sample_rows)):
-        if rows is not None and not (isinstance(rows, int | np.integer) and rows > 0):
-            raise SettingError(f"{option} must be a whole number, 1 or more, not {rows!r}.")
+        if rows is not None:
+            check_count(rows, option)
     run, sources = runner(client), _sources(source, TableOptions(**table_options), shard_rows)
     name = os.fspath(source) if isinstance(source, str | os.PathLike) else type(source).__name__
     given = Reading(Declared(observation_space, action_space), initial_observations, time_limit)

@@ -7,8 +7,7 @@ units, which are the paper's divided by 1 − γ.
 import math
 from dataclasses import dataclass
 
-from offeval.errors import SettingError
-from offeval.truth.checks import check_count
+from offeval.errors import SettingError, check_count
 from offeval.truth.duals import Coverage
 
 

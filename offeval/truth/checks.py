@@ -1,22 +1,10 @@
 """Checks on the arguments of exact computations."""
 
-from numbers import Integral
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from offeval.arrays import Floats
 from offeval.errors import SettingError
-
-
-def check_gamma(gamma: float) -> None:
-    if not 0 <= gamma <= 1:
-        raise SettingError(f"gamma must lie between 0 and 1, not {gamma}.")
-
-
-def check_count(count: int, name: str, least: int = 1) -> None:
-    if not isinstance(count, Integral) or count < least:
-        raise SettingError(f"{name} must be a whole number of at least {least}, not {count!r}.")
 
 
 def as_distribution(weights: ArrayLike, shape: tuple[int, ...], name: str) -> Floats:

@@ -12,12 +12,12 @@ from scipy import sparse
 
 from offeval.arrays import Bools, Floats, Ints
 from offeval.data import Dataset
-from offeval.errors import PolicyError
+from offeval.errors import PolicyError, check_count, check_gamma
 from offeval.policies import Policy
 from offeval.policies.answers import checked_probs
 from offeval.truth import logs
 from offeval.truth.bellman import Bellman
-from offeval.truth.checks import as_distribution, check_count, check_gamma
+from offeval.truth.checks import as_distribution
 from offeval.truth.outcomes import Outcomes
 
 PolicyOrTable: TypeAlias = Policy | ArrayLike

@@ -10,9 +10,8 @@ import numpy as np
 
 from offeval.arrays import Floats
 from offeval.data.collecting.behavior import Behavior
-from offeval.errors import SettingError
+from offeval.errors import SettingError, check_count, check_gamma
 from offeval.policies import as_policy
-from offeval.truth.checks import check_count, check_gamma
 
 NEGLIGIBLE_DISCOUNT = 1e-6
 """An episode that has not ended is left once γᵗ falls below this."""

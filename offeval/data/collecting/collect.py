@@ -13,7 +13,7 @@ from offeval.data.copies import roll_for
 from offeval.data.dataset import Dataset
 from offeval.data.env_masks import MaskRoll, without_ignored_masks
 from offeval.data.episodes import Episodes, assuming
-from offeval.errors import PolicyError, SettingError
+from offeval.errors import PolicyError, SettingError, check_count
 from offeval.policies import as_policy
 
 ENDLESS = 250_000
@@ -34,9 +34,9 @@ def collect(
     `max_steps` cuts each episode at that length. Masks in `info["action_mask"]` are logged if the behaviour keeps
     to them; `obey_masks` makes it do so, by sharing the probability of forbidden actions among the rest.
     """
-    for name, value in {"episodes": episodes, "max_steps": 1 if max_steps is None else max_steps}.items():
-        if not isinstance(value, int | np.integer) or value < 1:
-            raise SettingError(f"{name} must be a whole number of 1 or more, not {value!r}.")
+    check_count(episodes, "episodes")
+    if max_steps is not None:
+        check_count(max_steps, "max_steps")
     if isinstance(env, VectorEnv):
         spaces = env.single_observation_space, env.single_action_space
     elif isinstance(env, gymnasium.Env):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from offeval.devices import check_device
-from offeval.errors import SettingError
+from offeval.errors import SettingError, check_count
 from offeval.functions.embedding import Embedding
 from offeval.functions.features import FeatureMap, FunctionClass, Role
 from offeval.functions.neural.features import CONSTANT, NeuralFeatures, Training, table_axes
@@ -57,12 +57,10 @@ class Neural(FunctionClass):
     """For this network alone, in place of the one that the call names."""
 
     def __post_init__(self) -> None:
-        ranges = {"width": (2, WIDEST), "layers": (1, 64), "steps": (STEPS_PER_BACKUP, 10**9)}
-        for name, (least, most) in ranges.items():
-            given = getattr(self, name)
-            is_valid = isinstance(given, numbers.Integral) and least <= int(given) <= most
-            if not (is_valid or (name == "steps" and given is None)):
-                raise SettingError(f"{name} must be a whole number from {least} to {most:,}, not {given!r}.")
+        check_count(self.width, "width", 2, WIDEST)
+        check_count(self.layers, "layers", most=64)
+        if self.steps is not None:
+            check_count(self.steps, "steps", STEPS_PER_BACKUP)
         if not (isinstance(self.learning_rate, numbers.Real) and 0 < self.learning_rate < math.inf):
             raise SettingError(f"learning_rate must be a positive number, not {self.learning_rate!r}.")
         if self.module is not None and not hasattr(self.module, "training"):
