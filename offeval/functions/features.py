@@ -52,7 +52,7 @@ class FeatureMap(ABC):
     def logged(self, block: Block) -> Matrix:
         """The features of a block's logged pairs in the basis, kept for later policies."""
         taken = WeightedActions.certain(block.rows.actions)
-        return block.states.keep((self, "logged"), lambda: self.in_basis(self.expected(block.states.afresh(), taken)))
+        return block.states.keep((self, "logged"), lambda: self.in_basis(self.expected(block.states, taken)))
 
     def combined(self, states: States, choices: WeightedActions, coefficients: Floats) -> Floats:
         """(states, columns): `expected` in the basis, times the coefficients."""

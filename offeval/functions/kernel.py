@@ -112,11 +112,11 @@ class KernelFeatures(FeatureMap):
         return product(self._state_factor(states), by_action.T) + raw_coefficients[-1]
 
     def _state_factor(self, states: States) -> Array:
-        def compute() -> Array:
-            points = self.state_embedding(states.matrix) * self.state_scale
+        def compute(matrix: Encoded) -> Array:
+            points = self.state_embedding(matrix) * self.state_scale
             return _matern(points, _with_spare_row(self.state_centres), states.device)
 
-        return states.keep(self, compute)
+        return states.by_row(self, compute)
 
     def _action_factor(self, actions: Encoded, device: str) -> Array:
         points = self.action_embedding(actions) * self.action_scale

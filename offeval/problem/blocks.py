@@ -3,9 +3,11 @@
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from offeval.arrays import Encoded, Floats, Ints
 from offeval.data.rows import Transitions
-from offeval.devices import Array
+from offeval.devices import Array, library_of
 from offeval.problem.memory import Workspace
 
 
@@ -15,7 +17,9 @@ class States:
 
     matrix: Encoded
     workspace: Workspace = field(default_factory=Workspace)
-    kept: dict[Hashable, Array] = field(default_factory=dict, init=False, repr=False)
+    following: "States | None" = None
+    """Where each of these led, if they are a block's logged states."""
+    _kept: dict[Hashable, Array] = field(default_factory=dict, init=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.matrix)
@@ -25,13 +29,19 @@ class States:
         return self.workspace.device
 
     def keep(self, key: Hashable, compute: Callable[[], Array]) -> Array:
-        if (array := self.kept.get(key)) is None:
-            self.workspace.keep(self.kept, key, array := compute())
+        if (array := self._kept.get(key)) is None:
+            self.workspace.keep(self._kept, key, array := compute())
         return array
 
-    def afresh(self) -> "States":
-        """The same states on the same device, for work whose by-products nothing will read again."""
-        return States(self.matrix, Workspace(self.device))
+    def by_row(self, key: Hashable, compute: Callable[[Encoded], Array]) -> Array:
+        """A costly row for each state. Along an episode, the row of the state that followed the one before serves."""
+        if self.following is None:
+            return self.keep(key, lambda: compute(self.matrix))
+        later = self.following.by_row(key, compute)
+        is_new = np.r_[True, (self.matrix[1:] != self.following.matrix[:-1]).any(axis=1)]
+        rows = library_of(later).roll(later, 1, 0)
+        rows[np.flatnonzero(is_new)] = compute(self.matrix[is_new])
+        return rows
 
 
 @dataclass(frozen=True, eq=False)

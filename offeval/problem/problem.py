@@ -209,7 +209,8 @@ class Problem:
 
     def _block(self, span: slice | Ints, fold: int) -> Block:
         rows = self.rows[span]
-        states, next_states = States(rows.states, self._workspace), States(rows.next_states, self._workspace)
+        next_states = States(rows.next_states, self._workspace)
+        states = States(rows.states, self._workspace, next_states)
         return Block(span, fold, rows, states, next_states, self.discounts[span], self.log_rows)
 
 

@@ -64,8 +64,20 @@ def test_the_size_of_blocks_does_not_change_the_answer(functions, monkeypatch):
 def test_past_the_allowance_only_the_latest_arrays_are_kept():
     states = States(np.zeros((1, 1)), Workspace(allowance=Allowance(100)))
     arrays = [states.keep(key, lambda: np.zeros(10)) for key in range(2 + PASSING_ARRAYS)]
-    assert list(states.kept) == [0, *range(2, 2 + PASSING_ARRAYS)]
-    assert all(states.keep(key, list) is arrays[key] for key in states.kept)
+    assert list(states._kept) == [0, *range(2, 2 + PASSING_ARRAYS)]
+    assert all(states.keep(key, list) is arrays[key] for key in states._kept)
+
+
+def test_along_an_episode_a_costly_row_is_computed_once_for_each_state():
+    asked = []
+
+    def squares(matrix):
+        asked.extend(matrix[:, 0])
+        return matrix**2
+
+    states = States(np.array([[1], [2], [7], [8]]), following=States(np.array([[2], [3], [8], [9]])))
+    assert states.by_row("squares", squares)[:, 0].tolist() == [1, 4, 49, 64]
+    assert sorted(asked) == [1, 2, 3, 7, 8, 9]
 
 
 def test_a_policy_is_not_asked_about_terminal_states():

@@ -15,9 +15,11 @@ import offeval as oe
 from offeval.arrays import add_up
 from offeval.errors import SettingError
 from offeval.estimators import Model
+from offeval.evaluation.schedule import MOST_IN_A_PASS
+from offeval.functions.kernel import KernelFeatures
 from offeval.model.values import LazyValues
 from offeval.problem import Problem
-from offeval.problem.memory import Allowance
+from offeval.problem.memory import CACHE_BYTES, Allowance
 from offeval.problem.target import Target
 from offeval.problem.widening import targets_on
 
@@ -113,3 +115,38 @@ def test_traces_past_the_budget_give_way_to_their_fitted_q():
 def test_parts_of_any_sizes_add_up(densities):
     parts = [sparse.random_array((6, 6), density=density, format="csr", random_state=0) for density in densities]
     assert add_up(iter(parts)).toarray() == pytest.approx(sum(part.toarray() for part in parts))
+
+
+def drifting(rows=3000):
+    return random_log(np.random.default_rng(0).normal(size=(rows, 2)).cumsum(axis=0) % 3)
+
+
+def leaning(count):
+    chances = np.linspace(0.2, 0.8, count)
+    return {
+        f"{chance:.2f}": oe.Policy.from_probs(lambda seen, p=chance: [[p, 1 - p]] * len(seen)) for chance in chances
+    }
+
+
+def test_policies_that_share_a_pass_get_the_answers_that_they_get_alone():
+    options, policies = {"gamma": 0.9, "estimator": oe.MinimaxQ(oe.Kernel(40))}, leaning(MOST_IN_A_PASS + 2)
+    together = oe.compare(drifting(), policies, **options)
+    assert all(
+        together[name].interval == oe.evaluate(drifting(), policies[name], **options).interval for name in policies
+    )
+
+
+def test_features_past_the_budget_give_the_same_answers_and_change_basis_once_for_all_policies(monkeypatch):
+    options, changed = {"gamma": 0.9, "estimator": oe.MinimaxQ(oe.Kernel(40), measure="log")}, []
+    kept, in_basis = oe.compare(drifting(), leaning(5), **options), KernelFeatures.in_basis
+
+    def counted(features, raw):
+        changed.append(len(raw) * (features.size == 41 and raw.dtype == np.float32))
+        return in_basis(features, raw)
+
+    monkeypatch.setattr(KernelFeatures, "in_basis", counted)
+    monkeypatch.setattr("offeval.functions.features.MOST_KEPT_CELLS", 0)
+    monkeypatch.setattr(Allowance, "grants", lambda allowance, _: allowance.remaining != CACHE_BYTES)
+    for name, answer in oe.compare(drifting(), leaning(5), **options).items():
+        assert answer.interval == pytest.approx(kept[name].interval, abs=1e-5)
+    assert sum(changed) == len(drifting())
