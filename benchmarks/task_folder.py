@@ -10,7 +10,7 @@ from gymnasium import spaces
 import offeval as oe
 from offeval.data import Episodes
 from offeval.evaluation.scoring import Task
-from offeval.functions.embedding import squared_distances
+from offeval.functions.distances import squared_distances
 
 Arrays = Mapping[str, np.ndarray]
 

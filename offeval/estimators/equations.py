@@ -7,7 +7,8 @@ import numpy as np
 
 from offeval.arrays import Floats
 from offeval.errors import SettingError
-from offeval.estimators.moments import current_moments, following_moments, start_features, weighted_product
+from offeval.estimators.matrices import weighted_product
+from offeval.estimators.moments import current_moments, following_moments, start_features
 from offeval.estimators.sums import RowSum, sum_together
 from offeval.functions import FeatureMap, PairFunction
 from offeval.functions.bellman import bellman_errors, by_step

@@ -8,7 +8,7 @@ import numpy as np
 
 from offeval.arrays import Floats
 from offeval.estimators.equations import Equations
-from offeval.estimators.moments import dense
+from offeval.estimators.matrices import dense
 from offeval.estimators.regulariser import RegulariserOnClass, newton
 from offeval.solver import Constraints, Saddle, SquareSystem
 from offeval.solver.radius import RIDGE_RANGE

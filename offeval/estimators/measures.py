@@ -12,7 +12,8 @@ from offeval.data.fields import weight_field
 from offeval.data.origin import Origin
 from offeval.data.rows import Columns
 from offeval.errors import SettingError
-from offeval.estimators.moments import log_gram, sums_by, weighted_product
+from offeval.estimators.matrices import sums_by, weighted_product
+from offeval.estimators.moments import log_gram
 from offeval.functions import FeatureMap
 from offeval.functions.features import Matrix
 from offeval.policies import WeightedActions

@@ -14,8 +14,9 @@ from offeval.estimators import learned
 from offeval.estimators.equations import BellmanMoments, Equations
 from offeval.estimators.estimator import Estimator, Fit
 from offeval.estimators.game import Game, Solution, solve_square
+from offeval.estimators.matrices import dense
 from offeval.estimators.measures import Measure, MeasureLike, Pairs, as_measure, gram_under, log_pairs, pairs_under
-from offeval.estimators.moments import dense, log_axes
+from offeval.estimators.moments import log_axes
 from offeval.estimators.priors import Prior, as_prior, average_level
 from offeval.estimators.regulariser import Regulariser, RegulariserOnClass
 from offeval.estimators.returns import check_agreement, returns_of

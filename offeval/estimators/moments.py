@@ -1,40 +1,18 @@
 """The moments of features: expectations of their products under the log."""
 
 import numpy as np
-from scipy import sparse
 
-from offeval.arrays import Floats, Ints
-from offeval.devices import beside, on_host
-from offeval.errors import SettingError
+from offeval.arrays import Floats
+from offeval.devices import on_host
+from offeval.estimators.matrices import dense, refuse_if_too_large, weighted_product
 from offeval.estimators.sums import RowSum
 from offeval.functions import FeatureMap
 from offeval.functions.features import Matrix
 from offeval.problem import Block, Problem, Target
 from offeval.solver.axes import orthonormal_axes
 
-MOST_DENSE_CELLS = 8193**2
 SINGLE_PRECISION_FLOOR = 1e-6
 """Added to the diagonal of a rich class's Gram matrix, in proportion: below it, directions are rounding."""
-
-
-def sums_by(groups: Ints, values: Floats, least_groups: int = 0) -> Floats:
-    return np.bincount(groups, values, least_groups).astype(np.float64, copy=False)
-
-
-def weighted_product(left: Matrix, weights: Floats, right: Matrix) -> Matrix:
-    """leftᵀ diag(weights) right, as an array of NumPy's or SciPy's. It is computed where `left` is."""
-    if sparse.issparse(left):
-        left = left.tocsr()
-        scaled = (left.data * weights.repeat(np.diff(left.indptr)), left.indices, left.indptr)
-        weighted = sparse.csc_array(scaled, shape=left.shape[::-1])
-        # Of two sparse factors it is the left that changes format: it has the fewer entries.
-        return (weighted.tocsr() if sparse.issparse(right) else weighted) @ on_host(right)
-    if left is right:
-        rooted = left * beside(np.sqrt(weights), left)[:, None]
-        return on_host(rooted.T @ rooted)  # BLAS halves the work of a product that it can see is symmetric
-    if sparse.issparse(right):
-        return weighted_product(right, weights, left).T
-    return on_host(left.T @ (beside(right, left) * beside(weights, left)[:, None]))
 
 
 def current_moments(problem: Problem, left: FeatureMap, right: FeatureMap) -> RowSum:
@@ -81,18 +59,3 @@ def start_features(target: Target, features: FeatureMap) -> Floats:
             for span, states in problem.start_blocks(features.width)
         )
     )
-
-
-def dense(matrix: Matrix) -> Floats:
-    if not sparse.issparse(matrix):
-        return matrix
-    refuse_if_too_large(*matrix.shape)
-    return matrix.toarray()
-
-
-def refuse_if_too_large(rows: int, columns: int) -> None:
-    if rows * columns > MOST_DENSE_CELLS:
-        raise SettingError(
-            f"These settings need a dense {rows:,} × {columns:,} matrix; the limit is 8,192 features a side. "
-            "Use fewer features, or plain Tabular() with unbounded discriminators, which stays sparse."
-        )

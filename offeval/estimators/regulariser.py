@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 from offeval.arrays import Batch, Floats, slices
 from offeval.data import Dataset
 from offeval.errors import SettingError, SolveError
+from offeval.estimators.matrices import dense
 from offeval.estimators.measures import Pairs
-from offeval.estimators.moments import dense
 from offeval.functions import FeatureMap
 from offeval.functions.features import Matrix
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from offeval.arrays import Floats
-from offeval.estimators.moments import sums_by
+from offeval.estimators.matrices import sums_by
 from offeval.estimators.visits import RowVisits, Visits, row_visits
 from offeval.functions import PairFunction
 from offeval.functions.bellman import bellman_errors

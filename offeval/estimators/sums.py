@@ -13,6 +13,7 @@ from scipy import sparse
 from offeval.arrays import Floats, add_up
 from offeval.errors import SettingError
 from offeval.functions.features import Matrix
+from offeval.problem import Block
 from offeval.problem.target import Scope, over_shards, problem_of
 
 Term: TypeAlias = tuple[Callable[..., Matrix], tuple[Any, ...]]
@@ -101,7 +102,7 @@ def _sums_by_fold(scopes: Sequence[Scope], width: int, terms: Sequence[Term]) ->
     """For each term, a sum for each fold. Blocks may work in single precision; their sums are added up in double."""
     problem = problem_of(scopes[0])
 
-    def terms_on(block: Any) -> _Several:
+    def terms_on(block: Block) -> _Several:
         parts = (term(scope, block, *arguments) for scope, (term, arguments) in zip(scopes, terms, strict=True))
         return _Several([part.astype(np.float64, copy=False) for part in parts])
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from offeval.errors import SettingError
+from offeval.estimators.matrices import dense, weighted_product
 from offeval.estimators.measures import log_pairs
-from offeval.estimators.moments import dense, weighted_product
 from offeval.estimators.sums import RowSum
 from offeval.functions import FeatureMap, PairFunction
 from offeval.functions.bellman import by_step

@@ -5,15 +5,16 @@ from typing import ClassVar
 
 import numpy as np
 
-from offeval.arrays import Encoded, Floats, Ints, draw_columns
+from offeval.arrays import Encoded, Floats
 from offeval.devices import CPU, Array, library_of, tiles
 from offeval.errors import SettingError, check_count
-from offeval.functions.embedding import Embedding, scaled_squared_distances
+from offeval.functions.centres import candidate_rows, spread_out
+from offeval.functions.distances import scaled_squared_distances
+from offeval.functions.embedding import Embedding
 from offeval.functions.features import FeatureMap, FunctionClass, product
 from offeval.functions.tabular import suits_a_table
 from offeval.policies import WeightedActions
-from offeval.problem import Problem, States, Target
-from offeval.spaces import RowIndex
+from offeval.problem import States, Target
 
 CENTRES_BY_EFFORT = {"quick": 300, "default": 700, "thorough": 1600}
 MOST_CENTRES = 8192
@@ -23,7 +24,6 @@ STATE_BANDWIDTH = 2.5
 ACTION_BANDWIDTH = 3.0
 """Both in units of the log's own spread. They are wide: a Matérn kernel can still bend sharply."""
 CATEGORY_BANDWIDTH = 6.0
-OUTLIER_PULL = 0.3
 DECORRELATION = 0.5
 CONSTANT = 1000.0
 """The constant feature is large, so that the level of a function costs next to nothing in its norm."""
@@ -52,7 +52,7 @@ class Kernel(FunctionClass):
                 "Scale them down, or use MinimaxQ(Neural())."
             )
         count = self.centres or CENTRES_BY_EFFORT[problem.effort]
-        sample = problem.rows[_candidate_rows(problem, max(4096, CANDIDATES_PER_CENTRE * count))]
+        sample = problem.rows[candidate_rows(problem, max(4096, CANDIDATES_PER_CENTRE * count))]
         states = Embedding.fit(data.observation_schema, sample.states, DECORRELATION)
         actions = Embedding.fit(data.action_schema, sample.actions)
         action_bandwidth = CATEGORY_BANDWIDTH if data.action_schema.is_finite else ACTION_BANDWIDTH
@@ -62,7 +62,7 @@ class Kernel(FunctionClass):
         if problem.folds > 1 and data.action_schema.is_finite and not suits_a_table(problem):
             # A centre on a held-out row's own action would tell the fit of that action, and bias cross-fitting.
             action_points = problem.rng("kernel actions").permutation(action_points)
-        chosen = _spread_out(np.hstack([state_points, action_points]), count, problem.rng("kernel centres"))
+        chosen = spread_out(np.hstack([state_points, action_points]), count, problem.rng("kernel centres"))
         state_centres, action_centres = state_points[chosen], action_points[chosen]
         precise_states, precise_actions = state_centres.astype(float), action_centres.astype(float)
         gram = _matern(precise_states, precise_states) * _gaussian(precise_actions, precise_actions)
@@ -143,25 +143,6 @@ def _matern(points: Floats, centres: Floats, device: str = CPU) -> Array:
 def _gaussian(points: Floats, centres: Floats, device: str = CPU) -> Array:
     exponents = scaled_squared_distances(points, centres, -0.5, device)
     return library_of(exponents).exp(exponents, out=exponents)
-
-
-def _candidate_rows(problem: Problem, count: int) -> Ints:
-    """Rows to choose centres from, drawn without replacement in proportion to their emphasis."""
-    priorities = problem.rng("kernel candidates").exponential(size=len(problem.rows)) / problem.row_emphasis
-    return np.argsort(priorities) if len(priorities) <= count else np.argpartition(priorities, count)[:count]
-
-
-def _spread_out(points: Floats, count: int, rng: np.random.Generator) -> Ints:
-    """Like k-means++ seeding, but with only a mild pull toward outliers: centres belong where the rows are."""
-    distinct = np.unique(RowIndex.of(points).find(points), return_index=True)[1]
-    if len(distinct) <= count:
-        return distinct
-    chosen, nearest = [0], np.full(len(points), np.inf, np.float32)
-    for _ in range(count - 1):
-        offsets = points - points[chosen[-1]]
-        nearest = np.minimum(nearest, np.einsum("ij,ij->i", offsets, offsets))
-        chosen.append(int(draw_columns(nearest[None] ** OUTLIER_PULL, rng)[0]))
-    return np.array(chosen)
 
 
 def _orthonormalise(gram: Floats) -> Floats:

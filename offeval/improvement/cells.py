@@ -7,7 +7,8 @@ import numpy as np
 
 from offeval.arrays import Encoded, Floats, Ints, slices
 from offeval.evaluation.saving import saveable
-from offeval.functions.embedding import Embedding, nearest_points
+from offeval.functions.distances import nearest_points
+from offeval.functions.embedding import Embedding
 from offeval.spaces import Schema
 
 SAMPLE_PER_CELL = 4

@@ -8,7 +8,7 @@ from scipy import sparse
 from offeval.arrays import Floats, Ints
 from offeval.estimators import Estimator, Fit
 from offeval.estimators.bounds import plausible_values
-from offeval.estimators.moments import sums_by
+from offeval.estimators.matrices import sums_by
 from offeval.estimators.pooled import PooledTable
 from offeval.estimators.priors import average_level
 from offeval.functions import LinearFunction, PairFunction

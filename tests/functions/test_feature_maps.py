@@ -6,7 +6,7 @@ from scipy import sparse
 
 import offeval as oe
 from offeval.errors import SettingError
-from offeval.estimators.moments import dense
+from offeval.estimators.matrices import dense
 from offeval.policies import WeightedActions
 from offeval.problem import Problem, States, Target
 from tests.estimators.known_problems import Known

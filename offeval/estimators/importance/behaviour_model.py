@@ -11,15 +11,8 @@ from offeval.arrays import Encoded, Floats, Ints, slices
 from offeval.data import Dataset
 from offeval.data.rows import Transitions
 from offeval.errors import SettingError
-from offeval.estimators.propensities import (
-    CENTRES,
-    MOST_ACTIONS,
-    Features,
-    feature_sets,
-    fit_linear,
-    fit_logistic,
-    masked,
-)
+from offeval.estimators.action_regression import CENTRES, feature_sets, fit_linear, fit_logistic, masked
+from offeval.estimators.propensities import MOST_ACTIONS, Features
 from offeval.problem import Problem
 from offeval.spaces import RowIndex, Schema
 

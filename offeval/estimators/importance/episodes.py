@@ -8,7 +8,7 @@ from offeval.arrays import Bools, Floats, Ints
 from offeval.data.rows import EpisodeIndex, Transitions
 from offeval.errors import SettingError
 from offeval.estimators.importance.behaviour import NEED_NO_PROBABILITIES
-from offeval.estimators.moments import sums_by
+from offeval.estimators.matrices import sums_by
 from offeval.estimators.returns import influence_of
 from offeval.inference import Scores
 from offeval.inference.scores import centred
