@@ -24,7 +24,9 @@ CRITIC = MinimaxQ(Kernel(centres=300))
 """Its q says which of the model's errors matter, and its w how often the policy meets them."""
 OCCUPANCY_SAMPLE = 2048
 FEWEST_RUNS_A_START = 3
-UNCHECKED_SHARE = 0.8
+UNCHECKED_SHARE = 1.5
+CORRECTED_SHARE = 0.75
+"""Of the gap: the rest of it is taken for noise that the model was right to ignore."""
 MOST_EXTRA_STRAYING = 0.03
 MOST_UNFINISHED = 0.01
 NEVER_ENDS_IN_MODEL = Finding(
@@ -71,7 +73,7 @@ class Model(Estimator):
         unchecked = UNCHECKED_SHARE * math.sqrt(unexplained) * float(np.linalg.norm(of_rows))
         # The correction is only as good as the critic, which is poor where the model explains its errors away.
         scores = Scores(
-            value + self.correction * unexplained * check.clear_gap,
+            value + self.correction * CORRECTED_SHARE * unexplained * check.gap,
             of_starts + unexplained * of_rows,
             unshared=math.hypot(of_simulation, spread, unchecked, check.clear_gap),
         )

@@ -4,17 +4,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from offeval.arrays import Floats, add_up, slices
+from offeval.arrays import Floats, Ints, add_up, slices
 from offeval.functions import PairFunction
 from offeval.functions.bellman import backups
 from offeval.model import World
 from offeval.model.world import Step
+from offeval.policies import WeightedActions
 from offeval.problem import Problem, States, Target
 from offeval.problem.memory import Workspace
 from offeval.spaces import concatenate
 
 SIGNIFICANCE = 2.5
 CELLS_PER_STEP = 256
+STEPS_TO_DRAW = 125_000
+MOST_DRAWS = 8
 
 
 @dataclass(frozen=True)
@@ -37,29 +40,38 @@ def check_model(target: Target, world: World, q: PairFunction, w: PairFunction) 
     Where the model is right the two agree, however roughly q fits the true values.
     """
     sums, squares = add_up(target.over_shards(_gaps_and_errors, world, q, w))
-    of_gaps, of_errors = np.sqrt(np.maximum(squares - sums**2 / target.problem.tally.rows, 0))
-    return ModelCheck(float(sums[0]), float(of_gaps), float(of_gaps / (of_errors + 1e-300)))
+    of_gaps, of_one_draw, of_errors = np.sqrt(np.maximum(squares - sums**2 / target.problem.tally.rows, 0)).tolist()
+    return ModelCheck(float(sums[0]), of_gaps, of_one_draw / (of_errors + 1e-300))
 
 
 def _gaps_and_errors(shard: Target, world: World, q: PairFunction, w: PairFunction) -> Floats:
-    """The sums of the model's gaps and of q's Bellman errors, both weighted; then the sums of their squares."""
-    problem, totals = shard.problem, np.zeros((2, 2))
-    step = problem.shared(("checked step", world), lambda: _from_every_row(problem, world))
-    # The same draws of a random policy serve both backups, so that their noise cancels.
-    choices = shard.actions_after_rows(step.next_states, problem.rows.terminated & (step.end_chances == 1))
+    """Weighted sums of the model's gaps, of those of its first draw alone, and of q's errors; then of their squares."""
+    problem, totals = shard.problem, np.zeros((2, 3))
+    steps = problem.shared(("checked steps", world), lambda: _from_every_row(problem, world))
+    # The same draws of a random policy serve the real backups and the model's, so that their noise cancels.
+    choices = [shard.actions_after_rows(s.next_states, problem.rows.terminated & (s.end_chances == 1)) for s in steps]
+
+    def model_backups(step: Step, choices: WeightedActions, span: slice | Ints) -> Floats:
+        following = q.expected(States(step.next_states[span], Workspace(problem.device)), choices[span])
+        return backups(problem, step.rewards[span], problem.gamma * (1 - step.end_chances[span]), following)
+
     for block in problem.blocks(max(q.width, w.width)):
-        span, rows = block.span, block.rows
-        following = q.expected(block.next_states, shard.next_actions[span])
-        imagined = q.expected(States(step.next_states[span], Workspace(problem.device)), choices[span])
-        real = backups(problem, rows.rewards, block.discounts, following)
-        in_model = backups(problem, step.rewards[span], problem.gamma * (1 - step.end_chances[span]), imagined)
-        visits = w.logged(block) * (rows.weights / problem.weight_scale)[:, None]
-        terms = np.array([(visits * (real - other)).sum(axis=1) for other in (in_model, q.logged(block))])
+        following = q.expected(block.next_states, shard.next_actions[block.span])
+        real = backups(problem, block.rows.rewards, block.discounts, following)
+        drawn = [model_backups(*each, block.span) for each in zip(steps, choices, strict=True)]
+        visits = w.logged(block) * (block.rows.weights / problem.weight_scale)[:, None]
+        others = np.mean(drawn, axis=0), drawn[0], q.logged(block)
+        terms = np.array([(visits * (real - other)).sum(axis=1) for other in others])
         totals += [terms.sum(axis=1), (terms**2).sum(axis=1)]
     return totals
 
 
-def _from_every_row(problem: Problem, world: World) -> Step:
+def _from_every_row(problem: Problem, world: World) -> list[Step]:
+    """The model's steps from the logged pairs: several from each in a small log, to quiet the noise of the draws."""
     rows, rng = problem.rows, problem.rng("check")
-    steps = (world.step(rows.states[part], rows.actions[part], rng) for part in slices(len(rows), CELLS_PER_STEP))
-    return Step(*concatenate([(step.rewards, step.end_chances, step.next_states) for step in steps]))
+
+    def draw() -> Step:
+        parts = (world.step(rows.states[part], rows.actions[part], rng) for part in slices(len(rows), CELLS_PER_STEP))
+        return Step(*concatenate([(step.rewards, step.end_chances, step.next_states) for step in parts]))
+
+    return [draw() for _ in range(np.clip(STEPS_TO_DRAW // problem.log_rows, 1, MOST_DRAWS))]
