@@ -147,9 +147,9 @@ def report(log: Log) -> Times:
         return seconds(comparison.report, Path(folder, "report.html")), None
 
 
-def streamed(estimator: Any, policies: int, log: Log) -> Times:
-    targets = log.policies(policies)
-    return seconds(lambda: oe.compare(oe.stream(log.folder), targets, gamma=GAMMA, estimator=estimator)), None
+def streamed(estimator: Any, log: Log) -> Times:
+    policy = policy_for(log.states)
+    return seconds(lambda: oe.evaluate(oe.stream(log.folder), policy, gamma=GAMMA, estimator=estimator)), None
 
 
 def on_cluster(is_streamed: bool, log: Log) -> Times:
@@ -207,8 +207,8 @@ CASES = [
     Case("cli", "evaluate, 1,000 states", partial(command_line, "evaluate"), "Python", 1_000),
     Case("cli", "evaluate, continuous states", partial(command_line, "evaluate"), "Python"),
     Case("cli", "improve, 1,000 states", partial(command_line, "improve"), "Python", 1_000),
-    Case("stream", "MinimaxQ(Kernel), 6 policies", partial(streamed, KERNEL, 6), small_rows=20_000),
-    Case("stream", "default, 1,000 states", partial(streamed, None, 1), states=1_000, small_rows=500_000),
+    Case("stream", "MinimaxQ(Kernel)", partial(streamed, KERNEL), small_rows=20_000),
+    Case("stream", "default, 1,000 states", partial(streamed, None), states=1_000, small_rows=500_000),
     Case("dask", "24 policies", partial(on_cluster, False), "one worker"),
-    Case("dask", "8 shards", partial(on_cluster, True), "one worker"),
+    Case("dask", "8 shards", partial(on_cluster, True), "one worker", small_rows=50_000),
 ]
