@@ -16,24 +16,17 @@ Array: TypeAlias = Any
 
 CPU = "cpu"
 CPU_TILE_CELLS = 2**16
+SINGLE_PRECISION_ONLY = ("mps",)
 
 
-def is_usable(device: str) -> bool:
-    try:
-        on_host(on_device(np.zeros(1, np.float32), device))
-    except (RuntimeError, AssertionError, ImportError):
-        return False
-    return True
-
-
-def check_device(device: object) -> None:
-    if not (isinstance(device, str) and is_usable(device)):
-        raise SettingError(f'The device {device!r} cannot be used here. Name one that PyTorch finds, or "cpu".')
+def check_device(device: str) -> None:
+    if failure := _failure_of(device):
+        raise SettingError(f'The device {device!r} cannot be used here: {failure}. Name another, or "cpu".')
 
 
 def usable_or_cpu(device: str) -> str:
     """A result may be opened on a machine that lacks the device that it was made on."""
-    return device if is_usable(device) else CPU
+    return CPU if _failure_of(device) else device
 
 
 def on_device(array: Array, device: str) -> Array:
@@ -59,6 +52,13 @@ def beside(array: Array, other: Array) -> Array:
     return on_host(array).astype(other.dtype, copy=False)
 
 
+def precise_product(left: Array, right: Array) -> Array:
+    """left @ right, for features. A GPU may be set to round single factors to ten bits, which ruins a kernel solve."""
+    if _is_tensor(left) and left.device.type not in SINGLE_PRECISION_ONLY:
+        return (left.double() @ right.double()).to(left.dtype)
+    return left @ right
+
+
 def library_of(array: Array) -> Any:
     """The module whose functions take this array."""
     return sys.modules["torch"] if _is_tensor(array) else np
@@ -68,6 +68,14 @@ def tiles(array: Array) -> list[Array]:
     """Stretches of rows, for a chain of cell-by-cell steps. On the CPU they are short, to stay in its cache."""
     size = max(1, len(array) if _is_tensor(array) else CPU_TILE_CELLS // array.shape[1])
     return [array[start : start + size] for start in range(0, len(array), size)]
+
+
+def _failure_of(device: str) -> str | None:
+    try:
+        on_host(on_device(np.zeros(1, np.float32), device))
+    except (RuntimeError, AssertionError, ImportError) as error:
+        return str(error).partition("\n")[0].partition(". ")[0].rstrip(".") or type(error).__name__
+    return None
 
 
 def _is_tensor(array: Array) -> bool:

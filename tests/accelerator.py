@@ -27,10 +27,14 @@ class Remote(torch.Tensor):
 
 
 class Accelerator(TorchDispatchMode):
-    """While it is entered, `NAME` is a device. `calls` counts the operations that ran there."""
+    """While it is entered, `NAME` is a device. `calls` counts the operations that ran there.
 
-    def __init__(self):
+    It can round the factors of single-precision products as CUDA's TF32 does, or lack double precision as MPS does.
+    """
+
+    def __init__(self, rounds_factors=False, has_double=True):
         super().__init__()
+        self.rounds_factors, self.has_double = rounds_factors, has_double
         self.calls = Counter()
 
     def __enter__(self):
@@ -53,9 +57,13 @@ class Accelerator(TorchDispatchMode):
             raise RuntimeError(f"{operation} got tensors on two devices.")
         self.calls[operation.overloadpacket.__name__] += 1
         held, held_options = tree.tree_map_only(Remote, lambda tensor: tensor.held, (arguments, options))
+        if self.rounds_factors and operation.overloadpacket in (aten.mm, aten.bmm) and held[0].dtype == torch.float32:
+            held = [(factor.view(torch.int32) & -(2**13)).view(torch.float32) for factor in held]
         result = operation(*held, **held_options | ({} if device is None else {"device": torch.device("cpu")}))
         if not gives_remote:
             return result
+        if not self.has_double and getattr(result, "dtype", None) == torch.float64:
+            raise TypeError(f"{operation} needs double precision.")
         return return_and_correct_aliasing(
             operation, arguments, options, tree.tree_map_only(torch.Tensor, Remote, result)
         )

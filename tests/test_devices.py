@@ -5,6 +5,7 @@ from functools import cache, partial
 
 import numpy as np
 import pytest
+import torch
 
 import offeval as oe
 from offeval.devices import on_device
@@ -59,11 +60,18 @@ def test_a_solve_on_a_device_gives_the_answer_of_the_cpu(kind, estimator, horizo
     data, options = log(kind), {"gamma": 0.8, "estimator": estimator, "horizon": horizon}
     expected = oe.evaluate(data, POLICIES[kind], **options)
     pairs = data.observations[:20], data.actions[:20]
-    with Accelerator() as accelerator:
+    with Accelerator(rounds_factors="Neural" not in estimator.name) as accelerator:
         answer = oe.evaluate(data, POLICIES[kind], device=NAME, **options)
         assert answer.q(*pairs) == pytest.approx(expected.q(*pairs), rel=0.02)
     assert accelerator.calls["mm"] > 10
     assert answer.interval == pytest.approx(expected.interval, rel=2e-3)
+
+
+def test_rounded_factors_would_ruin_a_kernel_solve(monkeypatch):
+    monkeypatch.setattr("offeval.devices.SINGLE_PRECISION_ONLY", ("cpu",))
+    evaluate = partial(oe.evaluate, log("discrete"), POLICIES["discrete"], gamma=0.8, estimator=oe.MinimaxQ(KERNEL))
+    with Accelerator(rounds_factors=True):
+        assert evaluate(device=NAME).interval != pytest.approx(evaluate(device=torch.device("cpu")).interval, rel=2e-3)
 
 
 def test_a_network_leaves_a_worker_without_its_copy_on_the_device():
@@ -81,7 +89,8 @@ def test_the_model_is_trained_and_run_on_the_device(tmp_path, monkeypatch):
     data = log("discrete")
     compare = partial(oe.compare, data, {"it": POLICIES["discrete"]}, gamma=0.8, estimator=Model(), effort="quick")
     expected, reseeded = (compare(seed=seed)["it"] for seed in range(2))
-    with Accelerator() as accelerator:
+    monkeypatch.setattr("offeval.devices.SINGLE_PRECISION_ONLY", ("cpu",))
+    with Accelerator(has_double=False) as accelerator:
         compare(device=NAME).save(tmp_path / "result.offeval")
     assert accelerator.calls["tanh"] > 1000
     answer, pairs = oe.load_result(tmp_path / "result.offeval")["it"], (data.observations, data.actions)

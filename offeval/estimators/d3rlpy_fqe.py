@@ -9,7 +9,8 @@ import numpy as np
 from offeval.arrays import Encoded, Floats
 from offeval.errors import SettingError, check_count, import_extra
 from offeval.estimators.estimator import Estimator, Fit
-from offeval.estimators.returns import bellman_errors, influence_of, start_values
+from offeval.estimators.returns import influence_of, start_values
+from offeval.functions.bellman import bellman_errors
 from offeval.functions.embedding import Embedding
 from offeval.functions.pair_functions import PointwiseFunction
 from offeval.inference import Finding, Scores

@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from offeval.arrays import Floats, Ints
-from offeval.devices import beside, on_host
+from offeval.devices import beside, on_host, precise_product
 from offeval.errors import SettingError
 from offeval.functions.features import Matrix
 
@@ -25,10 +25,12 @@ def weighted_product(left: Matrix, weights: Floats, right: Matrix) -> Matrix:
         return (weighted.tocsr() if sparse.issparse(right) else weighted) @ on_host(right)
     if left is right:
         rooted = left * beside(np.sqrt(weights), left)[:, None]
-        return on_host(rooted.T @ rooted)  # BLAS halves the work of a product that it can see is symmetric
+        return on_host(
+            precise_product(rooted.T, rooted)
+        )  # BLAS halves the work of a product that it can see is symmetric
     if sparse.issparse(right):
         return weighted_product(right, weights, left).T
-    return on_host(left.T @ (beside(right, left) * beside(weights, left)[:, None]))
+    return on_host(precise_product(left.T, beside(right, left) * beside(weights, left)[:, None]))
 
 
 def dense(matrix: Matrix) -> Floats:

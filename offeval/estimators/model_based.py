@@ -49,7 +49,7 @@ class Model(Estimator):
         return True
 
     def early_sums(self, target: Target) -> list[RowSum]:
-        return CRITIC.early_sums(target)
+        return [] if obstacle_to_modelling(target) else CRITIC.early_sums(target)
 
     def fit(self, target: Target) -> Fit:
         if obstacle := obstacle_to_modelling(target):

@@ -1,16 +1,18 @@
 """The test of a learned model on every real row, in units of the policy's value."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
-from offeval.arrays import Floats, Ints, add_up, slices
+from offeval.arrays import Floats, add_up, slices
 from offeval.functions import PairFunction
 from offeval.functions.bellman import backups
 from offeval.model import World
 from offeval.model.world import Step
 from offeval.policies import WeightedActions
-from offeval.problem import Problem, States, Target
+from offeval.problem import Block, Problem, States, Target
 from offeval.problem.memory import Workspace
 from offeval.spaces import concatenate
 
@@ -46,24 +48,31 @@ def check_model(target: Target, world: World, q: PairFunction, w: PairFunction) 
 
 def _gaps_and_errors(shard: Target, world: World, q: PairFunction, w: PairFunction) -> Floats:
     """Weighted sums of the model's gaps, of those of its first draw alone, and of q's errors; then of their squares."""
-    problem, totals = shard.problem, np.zeros((2, 3))
-    steps = problem.shared(("checked steps", world), lambda: _from_every_row(problem, world))
-    # The same draws of a random policy serve the real backups and the model's, so that their noise cancels.
-    choices = [shard.actions_after_rows(s.next_states, problem.rows.terminated & (s.end_chances == 1)) for s in steps]
+    problem, rows = shard.problem, shard.problem.rows
 
-    def model_backups(step: Step, choices: WeightedActions, span: slice | Ints) -> Floats:
-        following = q.expected(States(step.next_states[span], Workspace(problem.device)), choices[span])
-        return backups(problem, step.rewards[span], problem.gamma * (1 - step.end_chances[span]), following)
+    def by_row(values: Callable[[Block], Floats]) -> Floats:
+        blocks = problem.blocks(max(q.width, w.width))
+        visited = np.concatenate([(w.logged(block) * values(block)).sum(axis=1) for block in blocks])
+        return visited * rows.weights / problem.weight_scale
 
-    for block in problem.blocks(max(q.width, w.width)):
+    def real_backups(block: Block) -> Floats:
         following = q.expected(block.next_states, shard.next_actions[block.span])
-        real = backups(problem, block.rows.rewards, block.discounts, following)
-        drawn = [model_backups(*each, block.span) for each in zip(steps, choices, strict=True)]
-        visits = w.logged(block) * (block.rows.weights / problem.weight_scale)[:, None]
-        others = np.mean(drawn, axis=0), drawn[0], q.logged(block)
-        terms = np.array([(visits * (real - other)).sum(axis=1) for other in others])
-        totals += [terms.sum(axis=1), (terms**2).sum(axis=1)]
-    return totals
+        return backups(problem, block.rows.rewards, block.discounts, following)
+
+    def model_backups(step: Step, choices: WeightedActions, block: Block) -> Floats:
+        following = q.expected(States(step.next_states[block.span], Workspace(problem.device)), choices[block.span])
+        return backups(problem, step.rewards[block.span], problem.gamma * (1 - step.end_chances[block.span]), following)
+
+    def in_model(step: Step) -> Floats:
+        # The same draws of a random policy serve the real backups and the model's, so that their noise cancels.
+        choices = shard.actions_after_rows(step.next_states, rows.terminated & (step.end_chances == 1))
+        return by_row(partial(model_backups, step, choices))
+
+    drawn = [
+        in_model(step) for step in problem.shared(("checked steps", world), lambda: _from_every_row(problem, world))
+    ]
+    terms = by_row(real_backups) - np.array([np.mean(drawn, axis=0), drawn[0], by_row(q.logged)])
+    return np.array([terms.sum(axis=1), (terms**2).sum(axis=1)])
 
 
 def _from_every_row(problem: Problem, world: World) -> list[Step]:

@@ -1,6 +1,6 @@
 """For logs whose states repeat: the exact tabular solve, over a prior that pools across states and actions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
@@ -12,6 +12,7 @@ from offeval.estimators.estimator import Estimator, Fit
 from offeval.estimators.minimax import MinimaxQ
 from offeval.estimators.priors import average_level
 from offeval.estimators.returns import returns_of
+from offeval.estimators.sums import sum_together
 from offeval.functions import Kernel, LinearFunction, PairFunction
 from offeval.functions.additive import StateAndActionIndicators
 from offeval.functions.bellman import bellman_errors
@@ -66,7 +67,7 @@ def pooled_prior(target: Target) -> PairFunction:
         return SMOOTH.solve(target).q
     base = average_level(problem)
     features = problem.shared("additive", lambda: StateAndActionIndicators(pairs.states, pairs.actions))
-    equations = BellmanMoments.of(target, features, features).for_values(base, None)
+    equations = _pooled_equations(target, features, base)
     is_action = np.arange(features.size) > features.unseen_state
     system = _factor(equations, ACTION_RIDGE * equations.current.diagonal() * is_action)
     coefficients = equations.solve(lambda moments, _: system.solve(moments))
@@ -76,6 +77,17 @@ def pooled_prior(target: Target) -> PairFunction:
     # Nothing is known of an action that was never logged, so its own step is taken to pay the least, or nothing.
     coefficients[features.unseen_action] = min(0, *problem.tally.least_rewards) - problem.tally.mean_reward
     return LinearFunction(features, coefficients, base)
+
+
+def _pooled_equations(target: Target, features: StateAndActionIndicators, base: PairFunction) -> Equations:
+    """Those of each logged pair, added up. That is less work than a pass with these features on both sides."""
+    pairs = logged_pairs(target.problem)
+    table, pooling = BellmanMoments.of(target, pairs, pairs), features.at(*pairs.pairs())
+    mixed = replace(BellmanMoments.of(target, features, pairs), current=table.current)
+    sum_together([table.following, *mixed.sums_for_values(base)])  # the table's own matrix shares the pass
+    by_pair = mixed.for_values(base, None)
+    current, following = pooling.T @ by_pair.current @ pooling, pooling.T @ by_pair.following
+    return Equations(current, following, pooling.T @ by_pair.moments, by_pair.order)
 
 
 def _factor(equations: Equations, ridge: Floats) -> SquareSystem:

@@ -6,6 +6,7 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
+from offeval.devices import check_device
 from offeval.errors import SettingError
 from offeval.estimators import Estimator
 from offeval.estimators.assessment import estimate
@@ -49,15 +50,23 @@ def _share_a_pass(targets: Sequence[Target], methods: Sequence[Estimator]) -> in
     wanted: list[RowSum] = []
     for target in targets:
         sums = [each for method in methods for each in method.early_sums(target)]
-        # Each fold's sum is a square of doubles at most.
-        size = sum(8 * target.problem.folds * each.width**2 for each in sums if each.scope is target)
-        if not allowance.grants(size + (target.next_actions.nbytes if sums else 0)) and served:
+        if not allowance.grants(_bytes_for(target, sums)) and served:
             break
         wanted, served = wanted + sums, served + 1
     sum_together(wanted)
     return served
 
 
+def _bytes_for(target: Target, sums: Sequence[RowSum]) -> int:
+    if not sums:
+        return 0
+    problem = target.problem
+    # Each fold's sum is a square of doubles at most.
+    of_sums = sum(8 * problem.folds * each.width**2 for each in sums if each.scope is target)
+    return of_sums + target.next_actions.nbytes * max(1, -(-problem.most_rows_at_once // len(problem.rows)))
+
+
 def _estimates_of(problem: Problem, methods: Sequence[Estimator], level: float, policy: Policy) -> list[Estimate]:
+    check_device(problem.device)
     target = Target(problem, policy)
     return [estimate(target, method, level) for method in methods]

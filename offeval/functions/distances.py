@@ -3,7 +3,7 @@
 import numpy as np
 
 from offeval.arrays import Floats, Ints, slices
-from offeval.devices import CPU, Array, on_device
+from offeval.devices import CPU, Array, on_device, precise_product
 
 
 def nearest_points(queries: Floats, points: Floats, groups: Ints | None = None) -> tuple[Ints, Floats]:
@@ -31,4 +31,4 @@ def scaled_squared_distances(points: Floats, others: Floats, scale: float, devic
     """(points, others), by one matrix product. Rounding can give the smallest the wrong sign."""
     left = np.column_stack([points, np.einsum("ij,ij->i", points, points), np.ones(len(points), points.dtype)])
     right = np.column_stack([-2 * others, np.ones(len(others), others.dtype), np.einsum("ij,ij->i", others, others)])
-    return on_device(left, device) @ on_device(scale * right, device).T
+    return precise_product(on_device(left, device), on_device(scale * right, device).T)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Literal, TypeAlias
 import numpy as np
 
 from offeval.arrays import Encoded, Floats
-from offeval.devices import beside, on_host
+from offeval.devices import beside, on_host, precise_product
 from offeval.policies import WeightedActions
 from offeval.problem import Block, States, Target
 from offeval.problem.memory import CACHE_BYTES
@@ -66,7 +66,7 @@ class FeatureMap(ABC):
 
     def in_basis(self, raw: Matrix) -> Matrix:
         """Rows of raw features, or sums of such rows, in the basis."""
-        return raw if self.basis is None else raw @ beside(self.basis, raw)
+        return raw if self.basis is None else precise_product(raw, beside(self.basis, raw))
 
     def raw_coefficients(self, coefficients: Floats) -> Floats:
         return coefficients if self.basis is None else self.basis @ coefficients
@@ -74,7 +74,7 @@ class FeatureMap(ABC):
 
 def product(features: Matrix, coefficients: Floats) -> Floats:
     # Matching the features' place and precision avoids a copy of the larger array.
-    return on_host(features @ beside(coefficients, features)).astype(np.float64, copy=False)
+    return on_host(precise_product(features, beside(coefficients, features))).astype(np.float64, copy=False)
 
 
 class FunctionClass(ABC):

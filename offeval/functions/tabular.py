@@ -95,7 +95,7 @@ class PairIndicators(FeatureMap):
 
     def __add__(self, other: "PairIndicators") -> "PairIndicators":
         """The pairs of either."""
-        return PairIndicators.of(*map(np.concatenate, zip(self._pairs(), other._pairs(), strict=True)))
+        return PairIndicators.of(*map(np.concatenate, zip(self.pairs(), other.pairs(), strict=True)))
 
     @property
     def size(self) -> int:
@@ -107,7 +107,13 @@ class PairIndicators(FeatureMap):
         action = self.actions.find(choices.actions.reshape(-1, choices.actions.shape[2]))
         action = action.reshape(choices.actions.shape[:2])
         if self._lookup is not None:
-            return self._lookup[state, action]
+            # Whole rows are taken several times as fast as single cells.
+            is_whole = choices.is_shared and 2 * choices.choices >= len(self.actions)
+            return (
+                self._lookup.take(state[:, 0], axis=0).take(action[0], axis=1)
+                if is_whole
+                else self._lookup[state, action]
+            )
         found = self._cell_index.find((state * len(self.actions) + action).reshape(-1, 1))
         return np.where((state < 0) | (action < 0), -1, found.reshape(choices.weights.shape))
 
@@ -117,7 +123,8 @@ class PairIndicators(FeatureMap):
         row_ends = np.arange(0, numbers.size + 1, choices.choices, dtype=numbers.dtype)
         return sparse.csr_array((weights.ravel(), numbers.clip(0).ravel(), row_ends), shape=(len(states), self.size))
 
-    def _pairs(self) -> tuple[Encoded, Encoded]:
+    def pairs(self) -> tuple[Encoded, Encoded]:
+        """The state and the action of each feature."""
         states, actions = np.divmod(self.cells, len(self.actions))
         return self.states.rows[states], self.actions.rows[actions]
 

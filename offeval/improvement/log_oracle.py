@@ -13,9 +13,10 @@ from offeval.estimators import Estimator, Fit, MinimaxQ, MinimaxW
 from offeval.estimators.checks import MOST_UNSUPPORTED
 from offeval.estimators.measures import MeasureLike, as_measure
 from offeval.estimators.minimax_base import Minimax
-from offeval.estimators.returns import bellman_errors, start_values
+from offeval.estimators.returns import start_values
 from offeval.estimators.support import outside_neighbourhoods
 from offeval.functions import FittedFunction, Kernel, PairFunction
+from offeval.functions.bellman import bellman_errors
 from offeval.improvement.oracle import ROUNDING, Oracle, on_arrays
 from offeval.improvement.support import Support
 from offeval.improvement.table import CautiousTable, fits_in_a_table

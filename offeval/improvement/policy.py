@@ -137,7 +137,7 @@ class ImprovedPolicy(Policy):
         """States in the log's own codes. An env may have labels that a space which was read off the log lacks."""
         own, is_known = self._observations, np.ones(len(states), bool)
         if own.is_finite and logged.is_finite and own.width == logged.width == 1 and own.space != logged.space:
-            labels, seen = np.ravel(logged.decode(logged.members())), np.ravel(own.decode(states))
+            labels, seen = np.ravel(logged.decoded_members), np.ravel(own.decode(states))
             is_known = np.isin(seen, labels)
             return States(logged.encode(np.where(is_known, seen, labels[0]))), is_known
         return States(_recoded(states, own, logged)), is_known

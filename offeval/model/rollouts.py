@@ -5,10 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from offeval.arrays import Bools, Encoded, Floats, Ints
-from offeval.model.world import World
+from offeval.model.world import World, is_narrow
 from offeval.problem import Target
 
 STEPS_BY_EFFORT = {"quick": 25_000, "default": 80_000, "thorough": 500_000}
+NARROW_STEPS_BY_EFFORT = STEPS_BY_EFFORT | {"default": 240_000, "thorough": 1_000_000}
 RUNS = (256, 16_384)
 NEGLIGIBLE_WEIGHT = 1e-3
 FEWEST_AFTER_THINNING = 16
@@ -71,7 +72,8 @@ def roll_out(world: World, target: Target, budget_share: float, rng: np.random.G
     """
     problem = target.problem
     typical_length = min(1 / (1 - problem.rows.weights @ problem.discounts + 1e-9), problem.horizon or np.inf)
-    count = int(np.clip(budget_share * STEPS_BY_EFFORT[problem.effort] / typical_length, *RUNS))
+    steps = (NARROW_STEPS_BY_EFFORT if is_narrow(problem) else STEPS_BY_EFFORT)[problem.effort]
+    count = int(np.clip(budget_share * steps / typical_length, *RUNS))
     starts = _evenly_drawn(problem.starts.weights, count, rng)
     order = rng.permutation(len(starts))
     states, slots = problem.starts.states[starts[order]], np.argsort(order)  # slots: the live run that pays each run

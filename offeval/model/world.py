@@ -121,6 +121,11 @@ def obstacle_to_modelling(target: Target) -> str | None:
     return None
 
 
+def is_narrow(problem: Problem) -> bool:
+    """If so, its networks are small, and their steps cheap."""
+    return problem.data.observation_schema.width + problem.data.action_schema.width <= FEW_COLUMNS
+
+
 def _is_graded(states: Encoded) -> Bools:
     """Columns that take a few whole values."""
     return np.array([not (column % 1).any() and len(np.unique(column)) <= MOST_GRADES for column in states.T])
@@ -132,9 +137,8 @@ def _with_prediction(inputs: Floats, prediction: Prediction) -> Floats:
 
 
 def _plans(problem: Problem) -> list[Plan]:
-    columns = problem.data.observation_schema.width + problem.data.action_schema.width
     share = STEPS_BY_EFFORT[problem.effort]
     return [
         replace(plan, rounds=tuple(round(steps * share) for steps in plan.rounds), device=problem.device)
-        for plan in (NARROW_PLANS if columns <= FEW_COLUMNS else WIDE_PLANS)
+        for plan in (NARROW_PLANS if is_narrow(problem) else WIDE_PLANS)
     ]

@@ -20,8 +20,8 @@ def in_space_order(probs: Floats, names: Sequence[str], schema: Schema | None) -
 def outputs_of_columns(names: Sequence[str], count: int, schema: Schema) -> Outputs:
     """Columns such as pi_low or p3 stand for the action that they name. Columns without names follow the space."""
     if len(names) != count or schema.width > 1:
-        return Outputs.numbered(count) if count != schema.size else Outputs(schema.decode(schema.members()))
-    labels = schema.decode(schema.members())
+        return Outputs.numbered(count) if count != schema.size else Outputs(schema.decoded_members)
+    labels = schema.decoded_members
     endings = _endings(names)
     if labels.dtype.kind in "US":
         spelling = {label.casefold(): label for label in labels.tolist()} | {label: label for label in labels.tolist()}

@@ -46,14 +46,14 @@ class Outputs:
         """The action that each output stands for."""
         fills_space = self.are_places and schema.is_finite and schema.size == len(self.labels)
         if _has_text_labels(schema) and self.labels.dtype.kind not in "US":
-            texts = schema.decode(schema.members()).tolist()
+            texts = schema.decoded_members.tolist()
             # Text that was read off a log is sorted, which says nothing of the order that the model learnt.
             if not fills_space or texts == sorted(texts):
                 raise PolicyError(
                     f"The policy numbers its {len(self.labels)} actions, but the log names them: {schema.space}. "
                     "Say which is which: pass actions=[...] to as_policy, with the labels in the model's order."
                 )
-        return schema.decode(schema.members()) if fills_space else self.labels
+        return schema.decoded_members if fills_space else self.labels
 
     def spreading(self, schema: Schema) -> Callable[[Floats], Floats]:
         """The function from a column for each output to a column for each action of the space."""

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from offeval.arrays import Bools, Encoded, Floats, draw_columns
-from offeval.devices import Array, beside
+from offeval.devices import Array, beside, precise_product
 from offeval.spaces import Schema
 
 
@@ -64,10 +64,10 @@ class WeightedActions:
         values = function(self.actions.reshape(-1, self.actions.shape[2]))
         weights = beside(self.weights, values)
         if self.is_shared:
-            return weights @ values
+            return precise_product(weights, values)
         if self.choices == 1:
             return values
-        return (weights[:, None, :] @ values.reshape(len(self), self.choices, -1))[:, 0]
+        return precise_product(weights[:, None, :], values.reshape(len(self), self.choices, -1))[:, 0]
 
     def expect(self, function: Callable[[Encoded, Encoded], Any], states: Encoded) -> Any:
         """E f(s, a) for each state, where f gives one row, dense or sparse, for each pair."""

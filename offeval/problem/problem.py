@@ -47,6 +47,7 @@ class Problem:
                 f"data must be a Dataset, not a {type(self.data).__name__}. Use load or Dataset.from_table; "
                 "only evaluate and compare also take a stream."
             )
+        object.__setattr__(self, "device", str(self.device))  # it may be a torch.device
         check_settings(self.gamma, self.horizon, self.seed, self.effort, self.device)
         if not self.data.transitions.weights.any():
             raise self.data.origin.error(
@@ -104,6 +105,11 @@ class Problem:
     @property
     def log_rows(self) -> int:
         return len(self.data.logged)
+
+    @property
+    def most_rows_at_once(self) -> int:
+        """Of the log, or of its largest shard."""
+        return len(self.rows)
 
     @cached_property
     def folds(self) -> int:

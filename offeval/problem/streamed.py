@@ -10,6 +10,7 @@ import numpy as np
 from offeval.arrays import Ints
 from offeval.data import Dataset
 from offeval.data.rows import EpisodeIndex
+from offeval.devices import check_device
 from offeval.problem.blocks import Block
 from offeval.problem.memory import Allowance, Workspace
 from offeval.problem.problem import Problem
@@ -37,6 +38,10 @@ class StreamedProblem(Problem):
     @cached_property
     def log_rows(self) -> int:
         return int(self.stream.episodes.lengths.sum())
+
+    @cached_property
+    def most_rows_at_once(self) -> int:
+        return max(int(self.stream.episodes.lengths[shard.episodes].sum()) for shard in self.stream.shards)
 
     def recast(self, change: Callable[[Dataset], Dataset]) -> Problem:
         return replace(self, data=change(self.data), changes=(*self.changes, change))
@@ -68,7 +73,8 @@ class ShardProblem(Problem):
     log_weight: float
 
     def __post_init__(self) -> None:
-        """The question was checked against the whole log."""
+        """The question was checked against the whole log, but this may be another machine."""
+        check_device(self.device)
 
     @property
     def log_rows(self) -> int:

@@ -65,7 +65,7 @@ def _wider_schema(data: Dataset, error: UnknownActionsError) -> Schema | None:
         data.is_action_space_inferred and isinstance(schema.space, spaces.Discrete | Labels) and rows.masks is None
     ):
         return None
-    logged, named = schema.decode(schema.members()), error.labels
+    logged, named = schema.decoded_members, error.labels
     if (logged.dtype.kind in "US") != (named.dtype.kind in "US") or (named.dtype.kind == "f" and (named % 1).any()):
         return None
     labels = np.union1d(logged, named.astype(int) if named.dtype.kind == "f" else named)

@@ -78,7 +78,9 @@ def parquet_sources(path: Path, options: TableOptions, shard_rows: int | None) -
             raise DataError(f"{path}: the log holds no rows.")
         if taken := [name for name in columns if name.lower() in RESERVED_NAMES]:
             raise DataError(f"{path}: a stream numbers its rows under the name {taken[0]!r}. Rename that column.")
-        parts = Parts(path, files, np.cumsum([0, *counts[:-1]]).tolist(), is_partitioned(path, files))
+        keys = {folder.partition("=")[0] for folder in files[0].parent.parts if "=" in folder}
+        types = {name: str(kind) for name, kind in zip(columns, relation.types, strict=True) if name in keys}
+        parts = Parts(path, files, np.cumsum([0, *counts[:-1]]).tolist(), types if is_partitioned(path, files) else {})
         size = shard_rows or rows_in_a_shard(_cells(database, files[int(np.argmax(counts))]) / max(counts))
         if options.one_step:
             edges = _even_steps(total, size).tolist()

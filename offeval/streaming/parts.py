@@ -23,7 +23,8 @@ class Parts:
     root: Path
     paths: list[Path]
     first_rows: list[int]
-    is_partitioned: bool
+    partition_types: dict[str, str]
+    """Of the columns that folder names give. Left to itself, each scan would guess from its own files."""
 
     def within(self, first_row: int, last_row: int) -> "Parts":
         low, high = np.searchsorted(self.first_rows, [first_row, last_row], side="right").tolist()
@@ -35,13 +36,18 @@ class Parts:
 
     def relation(self, database: Any, first_row: int, last_row: int) -> Any:
         """These rows, with their numbers. Only a scan of one file can skip row groups, so the ends get their own."""
-        scans = []
+        types = ", ".join(f"{_quoted(name)}: {_quoted(kind)}" for name, kind in self.partition_types.items())
+        partitions, scans = f"hive_types = {{{types}}}" if types else "hive_partitioning = false", []
         for start, stop in pairwise(sorted({0, 1, len(self.paths) - 1, len(self.paths)})):
-            files = ", ".join("'" + literal_path(path).replace("'", "''") + "'" for path in self.paths[start:stop])
+            files = ", ".join(_quoted(literal_path(path)) for path in self.paths[start:stop])
             firsts = self.first_rows[start:stop]
             scans.append(
                 f"SELECT *, {firsts}[file_index::BIGINT + 1] + file_row_number AS {ROW} "
-                f"FROM read_parquet([{files}], union_by_name = true, hive_partitioning = {self.is_partitioned}) "
+                f"FROM read_parquet([{files}], union_by_name = true, {partitions}) "
                 f"WHERE file_row_number BETWEEN {first_row - firsts[0]} AND {last_row - firsts[0]}"
             )
         return database.sql(" UNION ALL BY NAME ".join(scans))
+
+
+def _quoted(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"

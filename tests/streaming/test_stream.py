@@ -81,14 +81,15 @@ def test_shuffled_rows_with_text_ids_are_joined_into_episodes(tmp_path):
     assert_same_answer(streamed, oe.load(folder))
 
 
-def test_one_large_file_and_partitioned_folders_are_cut_into_shards(tmp_path):
+@pytest.mark.parametrize("days", [(0, 1), (0, "2024-01-01")])
+def test_one_large_file_and_partitioned_folders_are_cut_into_shards(tmp_path, days):
     columns = tabular_columns(100)
     loaded = oe.Dataset.from_table(columns)
     assert_same_answer(oe.stream(write_parts(tmp_path / "it's one", columns, 1) / "part-0.parquet", **SMALL), loaded)
     (tmp_path / "days").mkdir()
     for day in range(2):  # the id is day and number together
         part = {name: cells[columns["episode"] // 50 == day] for name, cells in columns.items()}
-        write_parts(tmp_path / "days" / f"day={day}", part | {"episode": part["episode"] % 50}, 2)
+        write_parts(tmp_path / "days" / f"day={days[day]}", part | {"episode": part["episode"] % 50}, 2)
     assert_same_answer(oe.stream(tmp_path / "days", columns={"episode": ["day", "episode"]}, **SMALL), loaded)
 
 
