@@ -47,7 +47,7 @@ def select_q(
     """Rank candidates by pairwise Bellman validation (with ties broken by BVFT), by BVFT or by squared TD error.
 
     A candidate that is a function, in any form that a prior takes, must have been fitted on other episodes than
-    `data`'s. One that is an estimator is fitted here on two thirds of them, and then all are judged on the rest.
+    `data`'s. One that is an estimator is fitted here on two thirds of the log, and all are judged on the rest.
     """
     if not isinstance(candidates, Mapping) or not candidates:
         raise SettingError('candidates must map at least one name to a q function, as in {"kernel": estimate}.')

@@ -39,7 +39,7 @@ class StateAndActionIndicators(FeatureMap):
         columns, weights = (np.empty((len(states), choices.choices + 1), kind) for kind in (np.int32, float))
         columns[:, 0], columns[:, 1:] = self._state_places(states), action.reshape(choices.actions.shape[:2])
         weights[:, 0], weights[:, 1:] = 1, choices.weights
-        row_ends = np.arange(0, columns.size + 1, choices.choices + 1, np.int32)
+        row_ends = np.arange(0, columns.size + 1, choices.choices + 1, dtype=np.int32)
         return sparse.csr_array((weights.ravel(), columns.ravel(), row_ends), shape=(len(states), self.size))
 
     def combined(self, states: States, choices: WeightedActions, coefficients: Floats) -> Floats:
