@@ -26,6 +26,7 @@ class Dynamics:
     outcomes: Outcomes
     network: DenseNetwork
     noise: Noise
+    is_precise: bool
     is_settled: bool
     """Whether another fit would come out much the same: the error is tiny, or it is noise and rows are plenty."""
 
@@ -57,7 +58,7 @@ class Dynamics:
         spreads = outcomes.read(network(inputs[pool]), inputs[pool], rows.states[pool]).spreads
         noise = Noise.fit(inputs[pool], residuals_of(network, pool), spreads, shares, rng)
         is_settled = all(is_precise | ((shares > MOSTLY_NOISE) & (len(rows) >= PLENTY_OF_ROWS)))
-        return Dynamics(outcomes, network, noise, is_settled)
+        return Dynamics(outcomes, network, noise, all(is_precise), is_settled)
 
     def predict(self, inputs: Floats, states: Encoded) -> Prediction:
         return self.outcomes.read(self.network(inputs), inputs, states)

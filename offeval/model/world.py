@@ -63,7 +63,9 @@ class World:
         def fit_all() -> list[World]:
             rng = problem.rng("world")
             first = World._fit(problem, rng)
-            others = 0 if first.dynamics.is_settled else MEMBERS_BY_EFFORT[problem.effort] - 1
+            # Small networks are cheap, and even amid noise the mean of two is steadier.
+            is_enough = first.dynamics.is_precise if is_narrow(problem) else first.dynamics.is_settled
+            others = 0 if is_enough else MEMBERS_BY_EFFORT[problem.effort] - 1
             return [first, *(World._fit(problem, rng) for _ in range(others))]
 
         return problem.shared("worlds", fit_all)
