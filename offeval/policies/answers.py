@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from gymnasium import spaces
 from numpy.typing import ArrayLike, NDArray
 
 from offeval.arrays import Batch, Encoded, Floats
@@ -77,3 +78,12 @@ def encode_actions(actions: Batch, schema: Schema, rows: int) -> Encoded:
     if len(encoded) != rows:
         raise PolicyError(f"The policy gave {len(encoded)} actions for {rows} observations; it must take a batch.")
     return encoded
+
+
+def conformed_actions(actions: Batch, schema: Schema, rows: int) -> Batch:
+    """Checked, and in the space's own form. One discrete action is checked in plain Python, which is far quicker."""
+    space = schema.space
+    is_lone = isinstance(actions, np.ndarray) and actions.shape == (rows,) == (1,) and actions.dtype == space.dtype
+    if is_lone and isinstance(space, spaces.Discrete) and 0 <= actions.item() - space.start < space.n:
+        return actions
+    return schema.decode(encode_actions(actions, schema, rows))

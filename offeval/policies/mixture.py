@@ -9,9 +9,9 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
-from offeval.arrays import Batch, Encoded, Floats
+from offeval.arrays import Batch, Encoded, Floats, Ints
 from offeval.errors import SettingError
-from offeval.policies.answers import SUM_TOLERANCE, encode_actions
+from offeval.policies.answers import SUM_TOLERANCE, conformed_actions
 from offeval.policies.convert import as_policy
 from offeval.policies.delegate import Delegate
 from offeval.policies.gaussian import GaussianPolicy
@@ -79,12 +79,15 @@ class MixturePolicy(Policy):
     def sample(self, observations: Batch, rng: np.random.Generator) -> Batch:
         batch = self._as_batch(observations)
         parts, schema = self._completed(batch).parts, self.action_schema
-        chosen = rng.choice(len(parts), batch_length(batch), p=self.weights)
-        drawn = []
-        for place in np.unique(chosen) if len(chosen) else [0]:
-            rows = np.flatnonzero(chosen == place)
+        chosen = self.weights[:-1].cumsum().searchsorted(rng.random(batch_length(batch)), side="right")
+
+        def draw(place: int, rows: Ints) -> Batch:
             actions = parts[place].sample(take(batch, rows), rng)
-            drawn.append(actions if schema is None else schema.decode(encode_actions(actions, schema, len(rows))))
+            return actions if schema is None else conformed_actions(actions, schema, len(rows))
+
+        if len(chosen) == 1:  # as at every step of a single env
+            return draw(chosen[0], np.zeros(1, int))
+        drawn = [draw(place, np.flatnonzero(chosen == place)) for place in (np.unique(chosen) if len(chosen) else [0])]
         return take(concatenate(drawn), chosen.argsort(kind="stable").argsort())
 
     def log_prob(self, observations: Batch, actions: Batch) -> Floats:

@@ -244,3 +244,12 @@ def test_an_observation_of_none_is_refused():
 
     with pytest.raises(oe.DataError, match="gave None"):
         oe.collect(Silent((1,)), always(0.5, 0.5), episodes=1)
+
+
+@pytest.mark.parametrize("name", ["CartPole-v1", "Pendulum-v1"])
+def test_uniform_actions_that_are_drawn_ahead_are_those_drawn_step_by_step(name):
+    env = gymnasium.make(name)
+    step_by_step = oe.Policy.from_sampler(oe.Policy.uniform().on(env.observation_space, env.action_space).sample)
+    ahead, plain = (oe.collect(env, each, episodes=40, max_steps=20) for each in (oe.Policy.uniform(), step_by_step))
+    assert len(ahead) > 512
+    np.testing.assert_array_equal(ahead.actions, plain.actions)

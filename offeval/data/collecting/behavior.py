@@ -11,8 +11,11 @@ from gymnasium import spaces
 from offeval.arrays import Batch, Bools, Floats, draw_columns, slices
 from offeval.errors import PolicyError
 from offeval.policies import FinitePolicy, Policy
-from offeval.policies.answers import encode_actions
-from offeval.spaces import Labels, Schema, as_batch, batch_length, take
+from offeval.policies.answers import conformed_actions
+from offeval.policies.uniform import UniformPolicy
+from offeval.spaces import Labels, Schema, as_batch, batch_length, map_leaves, take
+
+AHEAD = 256
 
 
 class Behavior:
@@ -35,6 +38,8 @@ class Behavior:
         self._is_scalar = isinstance(action_space, spaces.Discrete | Labels)
         # Asking the policy costs many steps of a small env, so each discrete state is asked about once.
         self._is_tabular, self._probs_in = isinstance(observation_space, spaces.Discrete), cache(self._probs_at)
+        self._is_blind = isinstance(policy, UniformPolicy) and not obeys_masks
+        self._drawn_ahead: list[Any] = []
 
     def draw(self, observations: Batch, masks: Bools | None) -> tuple[Batch, Floats | None]:
         if not self._is_listed:
@@ -46,6 +51,8 @@ class Behavior:
         return take(self._members, indices), probs[np.arange(len(probs)), indices]
 
     def draw_one(self, observation: Any, mask: Any) -> tuple[Any, float | None]:
+        if self._is_blind:
+            return (self._drawn_ahead or self._draw_ahead(observation)).pop(), None
         if not self._is_listed or self.obeys_masks:
             actions, probs = self.draw(self._batch_of(observation), None if mask is None else np.array([mask]))
             return self._single(actions, 0), None if probs is None else probs[0]
@@ -60,6 +67,13 @@ class Behavior:
         log_probs = [self.policy.log_prob(take(observations, rows), take(actions, rows)) for rows in blocks]
         return np.exp(np.concatenate(log_probs))
 
+    def _draw_ahead(self, observation: Any) -> list[Any]:
+        """Many actions in one call, the next one last, for a policy that takes no notice of the observation."""
+        shown = map_leaves(lambda row: np.broadcast_to(row, (AHEAD, *row.shape[1:])), self._batch_of(observation))
+        actions, _ = self.draw(shown, None)
+        self._drawn_ahead = [self._single(actions, row) for row in reversed(range(AHEAD))]
+        return self._drawn_ahead
+
     def _probs_at(self, observation: Any) -> tuple[list[float], list[float]]:
         """The probabilities of all actions, and their running totals."""
         row = self.policy.probs(self._batch_of(observation))[0].tolist()
@@ -72,7 +86,7 @@ class Behavior:
         space, is_plain = self.actions.space, isinstance(actions, np.ndarray)
         if is_plain and isinstance(space, spaces.Box) and actions.shape == (rows, *space.shape):
             return actions.astype(space.dtype)
-        return self.actions.decode(encode_actions(actions, self.actions, rows))
+        return conformed_actions(actions, self.actions, rows)
 
     def _single(self, actions: Batch, row: int) -> Any:
         return actions.item(row) if self._is_scalar else take(actions, row)
