@@ -162,7 +162,7 @@ def on_cluster(is_streamed: bool, log: Log) -> Times:
     def elapsed(workers: int) -> float:
         options = {"threads_per_worker": 1, "host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": None}
         with LocalCluster(n_workers=workers, **options) as cluster, Client(cluster) as client:
-            client.run(lambda: __import__("offeval").__name__)
+            client.run(lambda: __import__("offeval").compare.__name__)  # so that imports are not timed
             policies = log.policies(1 if is_streamed else 24)
             return seconds(compare, data, policies, client=client, clock=time.perf_counter)
 
