@@ -60,7 +60,7 @@ class Neural(FunctionClass):
         check_count(self.width, "width", 2, WIDEST)
         check_count(self.layers, "layers", most=64)
         if self.steps is not None:
-            check_count(self.steps, "steps", STEPS_PER_BACKUP)
+            check_count(self.steps, "steps", STEPS_PER_BACKUP, 10**9)
         if not (isinstance(self.learning_rate, numbers.Real) and 0 < self.learning_rate < math.inf):
             raise SettingError(f"learning_rate must be a positive number, not {self.learning_rate!r}.")
         if self.module is not None and not hasattr(self.module, "training"):
