@@ -25,9 +25,8 @@ def weighted_product(left: Matrix, weights: Floats, right: Matrix) -> Matrix:
         return (weighted.tocsr() if sparse.issparse(right) else weighted) @ on_host(right)
     if left is right:
         rooted = left * beside(np.sqrt(weights), left)[:, None]
-        return on_host(
-            precise_product(rooted.T, rooted)
-        )  # BLAS halves the work of a product that it can see is symmetric
+        # BLAS halves the work of a product that it can see is symmetric.
+        return on_host(precise_product(rooted.T, rooted))
     if sparse.issparse(right):
         return weighted_product(right, weights, left).T
     return on_host(precise_product(left.T, beside(right, left) * beside(weights, left)[:, None]))

@@ -16,7 +16,7 @@ from offeval.estimators.priors import check_prior_share, prior_share
 from offeval.estimators.sums import RowSum
 from offeval.estimators.weight_constraints import weight_constraints
 from offeval.functions import LinearFunction
-from offeval.functions.bellman import bellman_errors
+from offeval.functions.bellman import mean_squared_bellman_error
 from offeval.functions.features import Role
 from offeval.problem import Target
 from offeval.solver.axes import orthonormal_axes
@@ -48,11 +48,10 @@ class MinimaxQ(Minimax):
         return replace(fit, diagnostics={**fit.diagnostics, "prior_share": share}, findings=fit.findings + findings)
 
     def _ridge(self, target: Target, game: Game) -> float:
-        features, prior, sample = self._feature_maps(target)[0], self._prior(target), target.problem.sample
+        features, prior = self._feature_maps(target)[0], self._prior(target)
 
         def noise_of(coefficients: Floats) -> float:
-            errors = bellman_errors(target, LinearFunction(features, coefficients, prior), sample)[:, 0]
-            return float(np.average(errors**2, weights=sample.rows.weights))
+            return mean_squared_bellman_error(target, LinearFunction(features, coefficients, prior))
 
         has_gaps = not (target.problem.data.action_schema.is_finite or learned.is_learned(features))
         share = 1.0 if not self.undersmooth else UNDERSMOOTHING_BETWEEN_ACTIONS if has_gaps else UNDERSMOOTHING

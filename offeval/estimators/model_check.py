@@ -68,9 +68,8 @@ def _gaps_and_errors(shard: Target, world: World, q: PairFunction, w: PairFuncti
         choices = shard.actions_after_rows(step.next_states, rows.terminated & (step.end_chances == 1))
         return by_row(partial(model_backups, step, choices))
 
-    drawn = [
-        in_model(step) for step in problem.shared(("checked steps", world), lambda: _from_every_row(problem, world))
-    ]
+    steps = problem.shared(("checked steps", world), lambda: _from_every_row(problem, world))
+    drawn = [in_model(step) for step in steps]
     terms = by_row(real_backups) - np.array([np.mean(drawn, axis=0), drawn[0], by_row(q.logged)])
     return np.array([terms.sum(axis=1), (terms**2).sum(axis=1)])
 

@@ -1,5 +1,6 @@
 """The order and the place in which the estimates of several policies are made."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
@@ -63,7 +64,7 @@ def _bytes_for(target: Target, sums: Sequence[RowSum]) -> int:
     problem = target.problem
     # Each fold's sum is a square of doubles at most.
     of_sums = sum(8 * problem.folds * each.width**2 for each in sums if each.scope is target)
-    return of_sums + target.next_actions.nbytes * max(1, -(-problem.most_rows_at_once // len(problem.rows)))
+    return of_sums + target.next_actions.nbytes * math.ceil(problem.most_rows_at_once / len(problem.rows))
 
 
 def _estimates_of(problem: Problem, methods: Sequence[Estimator], level: float, policy: Policy) -> list[Estimate]:

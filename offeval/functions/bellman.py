@@ -21,3 +21,9 @@ def bellman_errors(target: Target, q: PairFunction, block: Block) -> Floats:
     """(rows, steps): δ = r + γ q(s′, π) − q(s, a)."""
     following = q.expected(block.next_states, target.next_actions[block.span])
     return backups(target.problem, block.rows.rewards, block.discounts, following) - q.logged(block)
+
+
+def mean_squared_bellman_error(target: Target, q: PairFunction) -> float:
+    """On the problem's sample of rows, at the first step."""
+    sample = target.problem.sample
+    return float(np.average(bellman_errors(target, q, sample)[:, 0] ** 2, weights=sample.rows.weights))

@@ -16,7 +16,7 @@ from offeval.estimators.minimax_base import Minimax
 from offeval.estimators.returns import start_values
 from offeval.estimators.support import outside_neighbourhoods
 from offeval.functions import FittedFunction, Kernel, PairFunction
-from offeval.functions.bellman import bellman_errors
+from offeval.functions.bellman import mean_squared_bellman_error
 from offeval.improvement.oracle import ROUNDING, Oracle, on_arrays
 from offeval.improvement.support import Support
 from offeval.improvement.table import CautiousTable, fits_in_a_table
@@ -113,9 +113,7 @@ class LogOracle(Oracle):
     def noise(self) -> float:
         if isinstance(self.estimator, CautiousTable):
             return self.fit.diagnostics["td_error"]
-        sample = self.target.problem.sample
-        errors = bellman_errors(self.target, self.q_function.function, sample)[:, 0]
-        return float(np.sqrt(np.average(errors**2, weights=sample.rows.weights)))
+        return float(np.sqrt(mean_squared_bellman_error(self.target, self.q_function.function)))
 
     def about(self, policy: Any) -> "LogOracle":
         return replace(self, target=Target.of(self.target.problem, as_policy(policy)))

@@ -35,9 +35,9 @@ class StreamedProblem(Problem):
     def episode_index(self) -> EpisodeIndex:
         return self.stream.episodes
 
-    @cached_property
+    @property
     def log_rows(self) -> int:
-        return int(self.stream.episodes.lengths.sum())
+        return self.stream.summary.steps
 
     @cached_property
     def most_rows_at_once(self) -> int:

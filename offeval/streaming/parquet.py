@@ -15,7 +15,7 @@ from offeval.data.tables import TableOptions, read_table
 from offeval.data.tables.cells import NUMBERS
 from offeval.data.tables.parquet import is_partitioned, read_parquet, stored_spaces
 from offeval.data.tables.roles import Roles, how_to_map
-from offeval.data.tables.sources import Excerpt, kind_of, table_files
+from offeval.data.tables.sources import Excerpt, first_rows_of, kind_of, table_files
 from offeval.data.tables.table import Table, connect, literal_path, naming_faults
 from offeval.errors import DataError
 from offeval.streaming.parts import RESERVED_NAMES, ROW, Parts
@@ -80,7 +80,7 @@ def parquet_sources(path: Path, options: TableOptions, shard_rows: int | None) -
             raise DataError(f"{path}: a stream numbers its rows under the name {taken[0]!r}. Rename that column.")
         keys = {folder.partition("=")[0] for folder in files[0].parent.parts if "=" in folder}
         types = {name: str(kind) for name, kind in zip(columns, relation.types, strict=True) if name in keys}
-        parts = Parts(path, files, np.cumsum([0, *counts[:-1]]).tolist(), types if is_partitioned(path, files) else {})
+        parts = Parts(path, files, first_rows_of(counts), types if is_partitioned(path, files) else {})
         size = shard_rows or rows_in_a_shard(_cells(database, files[int(np.argmax(counts))]) / max(counts))
         if options.one_step:
             edges = _even_steps(total, size).tolist()

@@ -67,18 +67,18 @@ def open_table(source: Any, database: Any, scratch: Path, options: TableOptions)
             return Table.of(database, relation, _origin(path, files, rows))
         case _:
             relation, counts = read_parquet(database, files, path)
-            table = Table.of(database, relation, Origin.of_files(path, files, _firsts(counts)))
+            table = Table.of(database, relation, Origin.of_files(path, files, first_rows_of(counts)))
             return replace(table, spaces=stored_spaces(database, files))
 
 
 def _origin(path: Path, files: list[Path], lines: list[Ints]) -> Origin:
     """Of text files, given the line of each of their rows."""
-    firsts = _firsts([int(part[-1]) + 1 if len(part) else 0 for part in lines])
+    firsts = first_rows_of([int(part[-1]) + 1 if len(part) else 0 for part in lines])
     numbers = np.concatenate([part + first for part, first in zip(lines, firsts, strict=True)])
     return replace(Origin.of_files(path, files, firsts), rows=numbers)
 
 
-def _firsts(sizes: list[int]) -> list[int]:
+def first_rows_of(sizes: list[int]) -> list[int]:
     return list(accumulate(sizes[:-1], initial=0))
 
 
